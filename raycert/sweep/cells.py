@@ -1,0 +1,96 @@
+"""Cells and their identity: a hash of everything that changes votes, and of nothing else."""
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from raycert import usercode
+from raycert.maths.measures import Measure
+from raycert.sweep.dataset import Dataset
+from raycert.sweep.fields import Section
+from raycert.sweep.model import Model, Network
+from raycert.sweep.sweep import Sampling
+
+# Fields hashed as they stand. Files count by their content, and examples by `input_digest`.
+DATASET_IDENTITY = {"name", "split", "args", "x", "y", "resize", "crop"}
+NETWORK_IDENTITY = {"args"}
+MODEL_IDENTITY = {"normalize", "clamp", "precision"}
+
+
+@dataclass(frozen=True)
+class Digests:
+    """The bytes behind one network. Workers check them again when they load it."""
+
+    source: str | None  # the user's own code or exported program; None for a library's builder
+    weights: str | None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Dataset x model x measure x sampling settings."""
+
+    name: str
+    dataset: Dataset
+    shape: tuple[int, ...]
+    model: Model  # with its placeholders filled in
+    digests: tuple[Digests, ...]  # one for each of `model.networks`
+    measure: Measure
+    sampling: Sampling
+    # The hash of the built tensors, for a builder that brings its own weights: see `is_opaque`.
+    state: str | None = None
+
+    @property
+    def dim(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether only building the model can tell which weights it has."""
+        return any(network.weights is None for network in self.model.networks)
+
+    @cached_property
+    def classifier_id(self) -> str:
+        """Equal for cells that can share one loaded classifier."""
+        networks = [
+            _network_identity(network, digests)
+            for network, digests in zip(self.model.networks, self.digests, strict=True)
+        ]
+        return _digest(
+            networks=networks,
+            model=_fields(self.model, MODEL_IDENTITY),
+            clamp=self.dataset.bounds if self.model.clamp else None,
+            shape=self.shape,
+            state=self.state,
+        )
+
+    @cached_property
+    def id(self) -> str:
+        sampling = self.sampling
+        return _digest(
+            dataset=_fields(self.dataset, DATASET_IDENTITY),
+            classifier=self.classifier_id,
+            measure=[self.measure.name, float(self.measure.scale)],
+            sampling=[sampling.scheme, sampling.n, sampling.seed],
+            n0=sampling.n0 if sampling.scheme == "fixed" else None,
+        )
+
+
+def _network_identity(network: Network, digests: Digests) -> dict[str, Any]:
+    return {
+        "build": usercode.portable_name(network.build),
+        "source": digests.source,
+        "weights": digests.weights,
+        **_fields(network, NETWORK_IDENTITY),
+    }
+
+
+def _fields(section: Section, names: set[str]) -> dict[str, Any]:
+    # Leaving defaults out lets a later release add a key without orphaning stored votes.
+    return section.model_dump(mode="json", include=names, exclude_defaults=True)
+
+
+def _digest(**parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

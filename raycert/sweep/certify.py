@@ -1,0 +1,78 @@
+"""The `certify` section: the questions that are put to the votes."""
+
+from itertools import pairwise
+from typing import Annotated, Any, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+
+from raycert.maths.certificates import CERTIFICATES
+from raycert.maths.confidence import Bound
+from raycert.maths.norms import norm_name, parse_norm
+from raycert.maths.stopping import Question
+from raycert.sweep.fields import Number, Section, Several, exact, one_of
+
+MAX_RADII = 10_000
+MAX_NORMS = 100
+
+
+def _expand_range(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if not {"to", "step"} <= value.keys() <= {"from", "to", "step"}:
+        raise ValueError("write a range as {from: 0, to: 1.5, step: 0.25}")
+    first, last, step = exact(value.get("from", 0)), exact(value["to"]), exact(value["step"])
+    if step <= 0 or last < first:
+        raise ValueError("a range needs a 'step' above 0, and a 'to' no lower than its 'from'")
+    count = (last - first) // step + 1
+    if count > MAX_RADII:
+        raise ValueError(f"this range passes the limit of {MAX_RADII:,} radii: use a larger step")
+    return [float(first + index * step) for index in range(count)]
+
+
+def _rising(radii: tuple[float, ...]) -> tuple[float, ...]:
+    if len(radii) > MAX_RADII:
+        raise ValueError(f"a norm may have at most {MAX_RADII:,} radii: use fewer")
+    for before, after in pairwise(radii):
+        if after <= before:
+            raise ValueError(
+                f"radii must rise, but {after:g} follows {before:g}: sort them, "
+                "and write decimals with a point (0.25)"
+            )
+    return radii
+
+
+Radii = Annotated[
+    Several[Annotated[Number, Field(ge=0)]], BeforeValidator(_expand_range), AfterValidator(_rising)
+]
+Norm = Annotated[str, BeforeValidator(lambda name: norm_name(parse_norm(str(name))))]
+DEFAULT_RADII = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
+
+
+class Certify(Section):
+    alpha: Annotated[Number, Field(ge=1e-12, lt=0.5)] = 0.001
+    certificates: Several[Annotated[str, one_of(CERTIFICATES)]] = ("tv", "neyman_pearson")
+    bound: Annotated[Bound, one_of(get_args(Bound))] = "one_class"
+    radii: dict[Norm, Radii] = Field({"l2": DEFAULT_RADII}, min_length=1, max_length=MAX_NORMS)
+
+    @field_validator("certificates")
+    @classmethod
+    def _once_each(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(names))
+
+    @field_validator("radii", mode="wrap")
+    @classmethod
+    def _one_list_a_norm(cls, typed: Any, read: Any) -> Any:
+        if not isinstance(typed, dict):
+            raise ValueError("name the norm, as in {l2: [0.25, 0.5]}")
+        radii = read(typed)
+        if len(radii) < len(typed):
+            raise ValueError("a norm is named twice: keep one of its lists")
+        return radii
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        return tuple(
+            Question(certificate, parse_norm(norm), radii)
+            for certificate in self.certificates
+            for norm, radii in self.radii.items()
+        )

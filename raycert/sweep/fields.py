@@ -1,0 +1,135 @@
+"""The kinds of value in a sweep, read as people type them."""
+
+import difflib
+import math
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+from raycert import locations
+
+T = TypeVar("T")
+
+PLACEHOLDER = re.compile(r"\{(measure|scale|std)(?::([^{}]{0,8}))?\}")
+
+
+class Section(BaseModel):
+    """A mapping in a sweep: frozen, and unknown keys are errors."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a sweep was read from, for the validators of its paths."""
+
+    folder: Path
+    may_be_absent: Callable[[str, str], bool]  # (key, path as typed)
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The remedy for a word that is none of `choices`."""
+    names = list(choices)
+    close = difflib.get_close_matches(str(word).lower(), names, n=1, cutoff=0.65)
+    return f"did you mean '{close[0]}'?" if close else f"use one of {', '.join(names)}"
+
+
+def one_of(choices: Iterable[str]) -> BeforeValidator:
+    """Accept a name in any letter case, with hyphens or spaces for its underscores."""
+    names = {re.sub(r"[-_ ]", "", name): name for name in choices}
+
+    def canonical(value: object) -> str:
+        name = names.get(re.sub(r"[-_ ]", "", str(value).lower()))
+        if name is None:
+            raise ValueError(f"'{value}' is unknown: {suggest(value, names.values())}")
+        return name
+
+    return BeforeValidator(canonical)
+
+
+def exact(value: object) -> Fraction:
+    """The number that `value` spells, without binary rounding: 0.1, '1e5', '100_000', '2/255'."""
+    try:
+        top, *bottom = (Decimal(part.strip()) for part in str(value).split("/", 1))
+        # A huge exponent would take minutes to expand into a fraction.
+        if all(part.is_finite() and abs(part.adjusted()) < 300 for part in (top, *bottom)):
+            number = Fraction(top) / math.prod(map(Fraction, bottom))
+            if abs(number) < 1e300:
+                return number
+    except (InvalidOperation, ZeroDivisionError):
+        pass
+    raise ValueError(f"'{value}' is not a usable number: write it like 0.25, 1e5 or 2/255")
+
+
+def _whole(value: object) -> int:
+    number = exact(value)
+    if number.denominator != 1:
+        raise ValueError(f"{value} is not a whole number: write it like 100000 or 1e5")
+    return number.numerator
+
+
+def as_list(value: Any) -> Any:
+    """A scalar stands for a list of one."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_text(value: object) -> object:
+    return str(value) if isinstance(value, os.PathLike) or type(value) is int else value
+
+
+def anchor(typed: str, info: ValidationInfo) -> str:
+    """An absolute path or a URI. Relative paths start at the sweep file."""
+    if "://" in typed:
+        if not locations.is_uri(typed):
+            raise ValueError("only s3:// and gs:// URIs can be reached: use one, or a local path")
+        if "@" in typed.split("/")[2] or re.search(r"[?&][^=&]*(secret|token|key)", typed, re.I):
+            raise ValueError("a URI may not hold credentials: put them in the environment")
+        return typed
+    folder = info.context.folder if info.context else Path.cwd()
+    return os.path.normpath(folder / os.path.expanduser(typed))  # noqa: PTH111 (it never raises)
+
+
+def anchor_input(typed: str, info: ValidationInfo) -> str:
+    """As `anchor`, and a missing file is reported with the sweep file's other mistakes."""
+    path = anchor(typed, info)
+    origin: Origin | None = info.context
+    checkable = not locations.is_uri(path) and not PLACEHOLDER.search(typed)
+    wanted = origin is not None and not origin.may_be_absent(info.field_name or "", typed)
+    if checkable and wanted and not Path(path).exists():
+        raise ValueError(missing(path))
+    return path
+
+
+def missing(path: str) -> str:
+    if "{" in path:
+        return f"{path} does not exist: only {{measure}}, {{scale}} and {{std}} are filled in"
+    return f"{path} does not exist: correct the path (a relative one starts at the sweep file)"
+
+
+def _anchor_builder(typed: str, info: ValidationInfo) -> str:
+    file, _, function = typed.rpartition(":")
+    if typed.endswith(".py"):
+        raise ValueError(f"name the function too, as in {typed}:build")
+    if file.endswith(".py"):
+        return f"{anchor_input(file, info)}:{function}"
+    return anchor_input(typed, info) if typed.endswith(".pt2") else typed
+
+
+Number = Annotated[float, BeforeValidator(lambda value: float(exact(value)))]
+Positive = Annotated[Number, Field(gt=0)]
+Whole = Annotated[int, BeforeValidator(_whole), Field(ge=0, lt=2**63)]
+Count = Annotated[int, BeforeValidator(_whole), Field(ge=1, lt=2**63)]
+Several = Annotated[tuple[T, ...], BeforeValidator(as_list), Field(min_length=1)]
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Location = Annotated[Text, AfterValidator(anchor)]
+InputLocation = Annotated[Text, AfterValidator(anchor_input)]
+Builder = Annotated[Text, AfterValidator(_anchor_builder)]

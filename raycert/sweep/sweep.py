@@ -1,0 +1,96 @@
+"""A whole sweep: what to certify, how, and where the votes go."""
+
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import Field, PrivateAttr, field_validator, model_validator
+
+from raycert.sweep.certify import Certify
+from raycert.sweep.dataset import Dataset
+from raycert.sweep.fields import (
+    Count,
+    Location,
+    Number,
+    Positive,
+    Section,
+    Several,
+    Text,
+    Whole,
+    one_of,
+)
+from raycert.sweep.model import Model
+from raycert.sweep.noise import Noise
+from raycert.sweep.problems import Lines
+
+MAX_DRAWS = 10**9
+MAX_CELLS = 10_000
+MAX_ENTRIES = 2_000_000
+
+Scheme = Literal["fixed", "adaptive"]
+Draws = Annotated[Count, Field(le=MAX_DRAWS)]
+
+
+class Sampling(Section):
+    scheme: Annotated[Scheme, one_of(get_args(Scheme))] = "fixed"
+    n0: Draws = 100
+    n: Draws = 100_000
+    seed: Whole = 0
+
+
+class Resources(Section):
+    workers: Annotated[Count, Field(le=100_000)] | None = None
+    cpus_per_worker: Count | None = None
+    gpus_per_worker: Annotated[Number, Field(ge=0)] | None = None
+    batch_size: Annotated[Count, Field(le=2**20)] | None = None
+    call_timeout: Positive = 900.0
+    wait_timeout: Positive = 900.0
+
+    @field_validator("gpus_per_worker")
+    @classmethod
+    def _at_most_one_gpu(cls, gpus: float | None) -> float | None:
+        if gpus and not 0.01 <= gpus <= 1:
+            raise ValueError("a worker uses 0.01 to 1 of one GPU: raise 'workers' to use more")
+        return gpus
+
+
+class Train(Section):
+    dataset: Dataset | None = None
+    epochs: Count = 10
+    batch_size: Count = 128
+    learning_rate: Positive = 0.1
+    augment: bool = False
+    seed: Whole = 0
+
+
+class Sweep(Section):
+    """The content of a sweep file. Build one from the same keys: `Sweep(output=..., ...)`."""
+
+    output: Location
+    dataset: Dataset
+    models: dict[Text, Model] = Field(min_length=1)
+    noise: Several[Noise] | None = None
+    sampling: Sampling = Sampling()
+    certify: Certify = Certify()
+    resources: Resources = Resources()
+    train: Train = Train()
+
+    _lines: Lines = PrivateAttr(default_factory=Lines)
+
+    @model_validator(mode="after")
+    def _has_noise_within_limits(self) -> Self:
+        cells = 0
+        for name, model in self.models.items():
+            if not self.noise_of(model):
+                raise ValueError(
+                    f"model '{name}' has no noise: add 'noise: {{measure: gaussian, sigma: 0.25}}'"
+                )
+            cells += sum(len(entry.levels) for entry in self.noise_of(model))
+        if cells > MAX_CELLS:
+            raise ValueError(f"{cells:,} cells pass the limit of {MAX_CELLS:,}: split the sweep")
+        if cells * sum(len(asked.radii) for asked in self.certify.questions) > MAX_ENTRIES:
+            raise ValueError(
+                f"cells x certificates x radii pass the limit of {MAX_ENTRIES:,}: use fewer radii"
+            )
+        return self
+
+    def noise_of(self, model: Model) -> tuple[Noise, ...]:
+        return model.noise or self.noise or ()

@@ -1,0 +1,89 @@
+"""What the driver asks of a worker, and what comes back. Plain data, with no torch in it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from raycert.errors import RaycertError
+from raycert.sweep.cells import Cell
+
+
+def block_rows(d: int) -> int:
+    """Draws in one block of noise. Changing this changes the votes of every seed."""
+    return 1 << min(10, max(0, (2**21 // d).bit_length() - 1))
+
+
+class CellError(RaycertError):
+    """The cell's model or data cannot be used, so trying another of its examples is pointless."""
+
+
+class Piece(NamedTuple):
+    """Draws `start` to `stop` of one stage.
+
+    `start` is a multiple of `block_rows`, and so is `stop` unless the stage ends there.
+    """
+
+    example: int
+    stage: int
+    start: int
+    stop: int
+
+
+class Tally(NamedTuple):
+    """The votes of one piece."""
+
+    piece: Piece
+    label: int
+    input_digest: str
+    classes: list[int]  # rising; only those that got votes
+    counts: list[int]
+    seconds: float  # its share of the unit's sampling time
+
+
+@dataclass(frozen=True)
+class Identify:
+    """Build an opaque cell's model and hash its tensors. Answered by that hash."""
+
+    cell: Cell
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Try a cell on a few examples. Answered by a `Preflight`."""
+
+    cell: Cell
+    examples: tuple[int, ...]
+    draws_ahead: int  # as in `Unit`
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A bounded piece of sampling. Answered by `Sampled`."""
+
+    cell: Cell
+    pieces: tuple[Piece, ...]  # those of one example stand together
+    draws_ahead: int  # roughly what this worker has yet to draw from this classifier
+
+
+@dataclass(frozen=True)
+class Preflight:
+    num_classes: int
+    examples: int
+    clean_accuracy: float
+    noisy_accuracy: float
+    disagreement: float | None  # share of noisy votes unlike float32's; None at float32
+    warnings: tuple[str, ...]
+    draws_per_second: float
+    batch_size: int
+    engine: str  # how the model is run, in a few words
+    device: str
+
+
+@dataclass(frozen=True)
+class Sampled:
+    tallies: list[Tally]
+    failures: dict[int, str]  # example: why none of its pieces in this unit has a tally
+    device: str
+
+
+Job = Identify | Probe | Unit
+Answer = str | Preflight | Sampled
