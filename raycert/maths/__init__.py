@@ -1,0 +1,1 @@
+"""The theorems and the statistics: pure functions on NumPy arrays."""

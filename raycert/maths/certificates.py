@@ -1,0 +1,115 @@
+"""The theorems that turn bounds on two class probabilities into a radius."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from raycert.maths.divergences import renyi_budget
+from raycert.maths.measures import Measure
+from raycert.maths.numerics import Floats, complement, floats, maximum_of, on_distinct, round_down
+
+# (measure, d, q, p_a, p_b) to the unrounded radius, for p_b < p_a and p_a + p_b <= 1.
+Theorem = Callable[[Measure, int, float, Floats, Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Certificate:
+    theorem: Theorem
+    optimal: bool = False  # whether it gets all that the two bounds imply, for any noise
+    needs_full_support: bool = False
+
+
+def _tv(measure: Measure, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
+    return measure.tv_radius(d, q, (p_a - p_b) / 2)
+
+
+def _neyman_pearson(measure: Measure, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
+    best = measure.neyman_pearson_radius(d, q, p_a, p_b)
+    # Never below tv in exact arithmetic, and this keeps it so where p_a and p_b nearly cancel.
+    return np.maximum(best, _tv(measure, d, q, p_a, p_b))
+
+
+def _renyi_at(
+    order: ArrayLike, measure: Measure, d: int, q: float, p_a: Floats, p_b: Floats
+) -> Floats:
+    return measure.renyi_radius(d, q, floats(order), renyi_budget(floats(order), p_a, p_b))
+
+
+def _renyi(measure: Measure, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
+    """Every order is sound for the same bounds, so the best can be chosen after seeing them."""
+
+    def at(log_excess: ArrayLike) -> Floats:
+        return _renyi_at(1 + np.exp(log_excess), measure, d, q, p_a, p_b)
+
+    inner = maximum_of(at, np.full_like(p_a, -7), np.full_like(p_a, 7))
+    return np.maximum(inner, np.maximum(at(-np.inf), at(np.inf)))
+
+
+def _hockey_stick(measure: Measure, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
+    """At its best slope, this is Neyman-Pearson for two classes with the same margin."""
+    p = np.maximum(0.5 + (p_a - p_b) / 2 - 2**-52, p_a)
+    return np.maximum(measure.neyman_pearson_radius(d, q, p, 1 - p), _tv(measure, d, q, p_a, p_b))
+
+
+CERTIFICATES: Mapping[str, Certificate] = {
+    "tv": Certificate(_tv),
+    "neyman_pearson": Certificate(_neyman_pearson, optimal=True),
+    "kl": Certificate(partial(_renyi_at, 1.0), needs_full_support=True),
+    "renyi": Certificate(_renyi, needs_full_support=True),
+    "hockey_stick": Certificate(_hockey_stick),
+}
+
+
+def radius(
+    certificate: str,
+    measure: Measure,
+    d: int,
+    q: float,
+    p_lower: ArrayLike,
+    p_upper: ArrayLike | None = None,
+) -> Floats:
+    """Return a radius, rounded down, strictly inside which no l_q attack changes the prediction.
+
+    The class must have probability at least `p_lower`, and each other class at most `p_upper`,
+    which is 1 - p_lower if left out. The radius is 0 where that certifies nothing.
+    """
+    return apply_theorem(CERTIFICATES[certificate].theorem, measure, d, q, p_lower, p_upper)
+
+
+def apply_theorem(
+    theorem: Theorem,
+    measure: Measure,
+    d: int,
+    q: float,
+    p_lower: ArrayLike,
+    p_upper: ArrayLike | None,
+) -> Floats:
+    """Evaluate a theorem only inside its domain, once per distinct pair, and round it down."""
+    rest = complement(p_lower)
+    p_a, p_b = np.broadcast_arrays(
+        floats(p_lower), rest if p_upper is None else np.minimum(rest, floats(p_upper))
+    )
+    leads = p_a - p_b > 1e-100  # a narrower margin would underflow when squared
+    radii = np.zeros(leads.shape)
+    if leads.any():
+        radii[leads] = on_distinct(partial(theorem, measure, d, q), p_a[leads], p_b[leads])
+    return round_down(radii)
+
+
+def is_tight(certificate: str, measure: Measure, d: int, q: float) -> bool:
+    """Tell whether no theorem could give a larger radius from the same two bounds."""
+    optimal = CERTIFICATES[certificate].optimal or measure.uniform
+    return optimal and measure.is_exact(d, q) and why_vacuous(certificate, measure) is None
+
+
+def why_vacuous(certificate: str, measure: Measure) -> str | None:
+    """Say why this certificate gives radius 0 under this noise whatever the votes, if it does."""
+    if CERTIFICATES[certificate].needs_full_support and measure.uniform:
+        return (
+            f"{certificate} gives radius 0 under {measure.name} noise, because any shift leaves "
+            "its bounded support and makes the divergence infinite: use tv."
+        )
+    return None
