@@ -7,3 +7,11 @@ class RaycertError(Exception):
 
 class InputError(RaycertError, ValueError):
     """Something that the user gave cannot be used as it is."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """SIGINT or SIGTERM stopped a submit, after the votes that had arrived were stored."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__("Interrupted. The votes so far are stored: the same command resumes.")
+        self.signal = signal

@@ -1,0 +1,3 @@
+from raycert.cli.main import main
+
+main(prog_name="raycert")

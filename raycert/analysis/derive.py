@@ -1,0 +1,143 @@
+"""One cell's `certificates` and `accuracy`, from its votes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raycert.analysis.schemes import Evidence, Fixed, Reals, Scheme, scheme_of
+from raycert.analysis.votes import Ints
+from raycert.maths import certificates, confidence
+from raycert.maths.norms import norm_name
+from raycert.maths.stopping import Question
+from raycert.store import schemas
+from raycert.store.manifest import CellRecord
+from raycert.sweep.certify import Certify
+
+INTERVAL_TAIL = 0.025  # `ci_low` to `ci_high` is a two-sided 95% interval
+
+
+@dataclass(frozen=True)
+class CellResults:
+    cell: CellRecord
+    votes: pa.Table  # one row per key, of planned examples only
+    certify: Certify
+    sampled_for: Certify
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        return scheme_of(self.cell)
+
+    @cached_property
+    def done(self) -> Ints:
+        return self.scheme.done(self.votes, self.sampled_for)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return self.scheme.evidence(self._finished, self.certify)
+
+    @property
+    def draws(self) -> int:
+        return int(pc.sum(self.votes["n"], min_count=0).as_py())
+
+    @property
+    def seconds(self) -> float:
+        return float(pc.sum(self.votes["seconds"], min_count=0).as_py())
+
+    def certificates(self) -> Iterator[pa.Table]:
+        """A table for each certificate and norm."""
+        found = self.evidence
+        established, correct = self._verdicts()
+        outcomes = pa.array([self.scheme.undecided, "wrong", "certified"])
+        per_example = {
+            **found._asdict(),
+            "prediction": pa.array(found.candidate, mask=~established),
+            "correct": correct,
+            "outcome": outcomes.take(established.astype(int) + correct),
+        }
+        for asked in self.certify.questions:
+            yield schemas.from_columns(
+                schemas.CERTIFICATES,
+                len(correct),
+                **self._names(asked),
+                **per_example,
+                radius=self._radii(asked),
+                tight=certificates.is_tight(*self._theorem(asked)),
+            )
+
+    def accuracy(self) -> Iterator[pa.Table]:
+        """A table for each certificate and norm."""
+        _, correct = self._verdicts()
+        scores = self.scheme.raw_scores(self._finished) if isinstance(self.scheme, Fixed) else None
+        for asked in self.certify.questions:
+            radii = np.sort(self._radii(asked)[correct])
+            certified = len(radii) - np.searchsorted(radii, asked.radii, side="right")
+            yield schemas.from_columns(
+                schemas.ACCURACY,
+                len(asked.radii),
+                **self._names(asked),
+                **shares(certified, len(correct), self.cell.examples),
+                radius=asked.radii,
+                lower_bound=self._off_grid(asked),
+                algorithm1_estimate=None if scores is None else self._estimate(asked, scores),
+            )
+
+    @cached_property
+    def _finished(self) -> pa.Table:
+        keep = np.isin(self.votes["example"].to_numpy(), self.done)
+        return self.votes if keep.all() else self.votes.filter(keep)
+
+    def _verdicts(self) -> tuple[Any, Any]:
+        """Whether each example has an established prediction, and whether that is its label."""
+        found = self.evidence
+        established = found.p_lower > found.p_upper
+        return established, established & (found.candidate == found.label)
+
+    def _theorem(self, asked: Question) -> tuple[Any, ...]:
+        return asked.certificate, self.scheme.measure, self.cell.dim, asked.q
+
+    def _radii(self, asked: Question) -> Reals:
+        found = self.evidence
+        return certificates.radius(*self._theorem(asked), found.p_lower, found.p_upper)
+
+    def _estimate(self, asked: Question, scores: Reals) -> Reals:
+        """Algorithm 1 as printed, where a tie passes: an objective of 0 is enough."""
+        radii = np.sort(certificates.radius(*self._theorem(asked), scores[scores >= 0.5]))
+        return (len(radii) - np.searchsorted(radii, asked.radii)) / self.cell.examples
+
+    def _off_grid(self, asked: Question) -> bool | list[bool]:
+        """Whether more draws could raise an entry, because sampling did not stop for it."""
+        aim, now = self.sampled_for, self.certify
+        if not self.scheme.adaptive:
+            return False
+        if (aim.alpha, aim.bound) != (now.alpha, now.bound):
+            return True
+        grid = (
+            aim.radii.get(norm_name(asked.q), ()) if asked.certificate in aim.certificates else ()
+        )
+        return [not on_grid for on_grid in np.isin(asked.radii, grid)]
+
+    def _names(self, asked: Question) -> dict[str, Any]:
+        names = {"cell_id", "model", "measure", "scale", "std", "scheme"}
+        return self.cell.model_dump(include=names) | {
+            "certificate": asked.certificate,
+            "norm": norm_name(asked.q),
+            "alpha": self.certify.alpha,
+            "bound": self.certify.bound,
+        }
+
+
+def shares(certified: Ints, done: int, planned: int) -> dict[str, Any]:
+    """Accuracy over the planned examples. Its interval allows for any outcome of missing ones."""
+    return {
+        "examples": planned,
+        "examples_done": done,
+        "certified": certified,
+        "certified_accuracy": certified / planned,
+        "ci_low": confidence.lower(certified, planned, INTERVAL_TAIL),
+        "ci_high": confidence.upper(certified + planned - done, planned, INTERVAL_TAIL),
+    }

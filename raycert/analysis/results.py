@@ -1,0 +1,84 @@
+"""A run's results. They are derived from its stored votes, so they never lag behind them."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import pyarrow as pa
+
+from raycert.analysis.derive import CellResults
+from raycert.analysis.votes import by_cell, once_each, planned
+from raycert.errors import InputError
+from raycert.store import schemas
+from raycert.store.manifest import Manifest
+from raycert.store.store import Store
+
+
+@dataclass(frozen=True)
+class Results:
+    store: Store
+    manifest: Manifest
+
+    @cached_property
+    def votes(self) -> pa.Table:
+        return once_each(self.store.votes())
+
+    @cached_property
+    def current(self) -> list[CellResults]:
+        """The latest sweep's cells, in its order."""
+        manifest, plan, votes_of = self.manifest, cache(self.store.plan), by_cell(self.votes)
+        return [
+            CellResults(
+                cell,
+                planned(votes_of(cell.cell_id), plan(cell.plan)),
+                manifest.certify,
+                manifest.sampled_for,
+            )
+            for cell in manifest.current
+        ]
+
+    @cached_property
+    def cells(self) -> pa.Table:
+        return pa.Table.from_pylist([c.model_dump() for c in self.manifest.cells], schemas.CELLS)
+
+    @cached_property
+    def certificates(self) -> pa.Table:
+        return _join(schemas.CERTIFICATES, (t for c in self.current for t in c.certificates()))
+
+    @cached_property
+    def accuracy(self) -> pa.Table:
+        return _join(schemas.ACCURACY, (t for c in self.current for t in c.accuracy()))
+
+    @cached_property
+    def failures(self) -> pa.Table:
+        return self.store.failures()
+
+    @property
+    def complete(self) -> bool:
+        return all(len(found.done) == found.cell.examples for found in self.current)
+
+    def publish(self) -> None:
+        """Write the derived tables, so that pandas and DuckDB can read them."""
+        self.store.write("cells/cells.parquet", self.cells)
+        stale = set(self.store.folder.names("certificates", ".raycert.parquet"))
+        for found in self.current:
+            # A file per cell keeps memory to one cell's rows.
+            name = f"certificates/{found.cell.cell_id}.raycert.parquet"
+            self.store.write(name, _join(schemas.CERTIFICATES, found.certificates()))
+            stale.discard(name)
+        for name in stale:
+            self.store.folder.delete(name)
+        self.store.write("accuracy/accuracy.parquet", self.accuracy)
+
+
+def read_results(uri: str | os.PathLike[str]) -> Results:
+    store = Store(os.fspath(uri))
+    manifest = store.manifest()
+    if manifest is None:
+        raise InputError(f"{uri} is not a run: give the folder that a sweep names as its 'output'")
+    return Results(store, manifest)
+
+
+def _join(schema: pa.Schema, tables: Iterable[pa.Table]) -> pa.Table:
+    return pa.concat_tables([schema.empty_table(), *tables])

@@ -1,0 +1,82 @@
+"""Which stored votes count: one row per key, drawn for the example as it is planned today."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+
+KEY = ["cell_id", "example", "stage", "input_digest"]
+
+
+def once_each(votes: pa.Table) -> pa.Table:
+    """The oldest row of each key, sorted by key. Adding a repeat would overstate confidence."""
+    order = pc.sort_indices(votes, [(column, "ascending") for column in KEY])  # a stable sort
+    first = np.arange(len(order)) == 0
+    for name in KEY:
+        column = votes[name].take(order)
+        first[1:] |= pc.not_equal(column[1:], column[:-1]).to_numpy()
+    return votes.take(order.filter(first))
+
+
+def by_cell(votes: pa.Table) -> Callable[[str], pa.Table]:
+    """A look-up of each cell's rows in the result of `once_each`."""
+    slices, start = {}, 0
+    for cell in pc.value_counts(votes["cell_id"]).to_pylist():
+        slices[cell["values"]] = votes.slice(start, cell["counts"])
+        start += cell["counts"]
+    return lambda cell_id: slices.get(cell_id, votes.slice(0, 0))
+
+
+def planned(votes: pa.Table, plan: pa.Table) -> pa.Table:
+    """One cell's rows, without those of other examples or of data that has since changed."""
+    place = pc.index_in(votes["example"], plan["example"].combine_chunks())
+    return votes.filter(pc.equal(votes["input_digest"], plan["input_digest"].take(place)))
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Rows of one cell's votes as arrays, sorted by example and stage, with their lists flat."""
+
+    example: Ints
+    stage: Ints
+    label: Ints
+    n: Ints
+    row: Ints  # for each entry of `classes` and `counts`, the row that it belongs to
+    classes: Ints
+    counts: Ints
+
+    @classmethod
+    def of(cls, votes: pa.Table) -> Self:
+        rows = (votes[name].to_numpy() for name in ("example", "stage", "label", "n"))
+        example, stage, label, n = rows
+        lengths = pc.list_value_length(votes["counts"]).to_numpy()
+        classes, counts = (pc.list_flatten(votes[c]).to_numpy() for c in ("classes", "counts"))
+        return cls(example, stage, label, n, np.arange(len(votes)).repeat(lengths), classes, counts)
+
+    def totals(self) -> Ints:
+        return np.bincount(self.row, self.counts, len(self.n)).astype(np.int64)
+
+    def winners(self) -> Ints:
+        """Each row's most voted class, the lowest of those that tie."""
+        most = self.largest(self.counts)
+        winners = np.full(len(self.n), np.iinfo(np.int64).max)
+        leads = self.counts == most[self.row]
+        np.minimum.at(winners, self.row[leads], self.classes[leads].astype(np.int64))
+        return winners
+
+    def largest(self, entries: Ints) -> Ints:
+        """Each row's largest of `entries`, which stand beside `counts`."""
+        found = np.zeros(len(self.n), np.int64)
+        np.maximum.at(found, self.row, entries)
+        return found
+
+    def split(self, chosen: Ints, counts: Ints) -> tuple[Ints, Ints]:
+        """Each row's count for its `chosen` class, and its largest count for another."""
+        is_chosen = self.classes == chosen[self.row]
+        return self.largest(counts * is_chosen), self.largest(counts * ~is_chosen)

@@ -1,0 +1,48 @@
+"""The `raycert` command."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from raycert.errors import InputError, Interrupted, RaycertError
+
+# Each command's module is imported on use, so that reading a run loads neither torch nor Ray.
+COMMANDS = {
+    "demo": "demo:demo",
+    "plan": "plan:plan",
+    "submit": "submit:submit",
+    "status": "status:status",
+    "certify": "certify:certify",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, name = COMMANDS[cmd_name].split(":")
+        command: click.Command = getattr(import_module(f"raycert.cli.{module}"), name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt as stop:
+            click.echo(str(stop) or "Interrupted.", err=True)
+            sys.exit(128 + stop.signal if isinstance(stop, Interrupted) else 130)
+        except BrokenPipeError:
+            raise  # click leaves quietly, as `| head` expects
+        except (RaycertError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="raycert")
+def main() -> None:
+    """Certify the adversarial robustness of classifiers by randomized smoothing."""

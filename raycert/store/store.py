@@ -1,0 +1,114 @@
+"""The files of one run."""
+
+import hashlib
+import json
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raycert.errors import InputError, RaycertError
+from raycert.store import schemas
+from raycert.store.folder import Folder
+from raycert.store.manifest import Manifest
+
+MANIFEST = "run.json"
+PARTS = "staging/parts.parquet"
+FAILURES = "failures/failures.parquet"
+
+
+class Store:
+    def __init__(self, location: str) -> None:
+        self.folder = Folder(location)
+        self.location = self.folder.location
+
+    def manifest(self) -> Manifest | None:
+        """None where nothing has been submitted yet."""
+        if not self.folder.exists(MANIFEST):
+            return None
+        content = self.folder.read(MANIFEST).to_pybytes()
+        try:
+            stored = json.loads(content)
+            version = int(stored["format"])
+            if version <= schemas.FORMAT:
+                return Manifest.model_validate(stored)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{self.location}/{MANIFEST} is damaged, or is not raycert's: move it away and "
+                "submit the sweep again, which keeps every stored vote"
+            ) from error
+        raise self._too_new(version)
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        self.folder.write(MANIFEST, manifest.model_dump_json(indent=1).encode())
+
+    def plan(self, name: str) -> pa.Table:
+        return self.read(f"plans/{name}.parquet", schemas.PLAN)
+
+    def write_plan(self, plan: pa.Table) -> str:
+        """Store the planned examples under a name that their content decides."""
+        content = _parquet(plan)
+        name = hashlib.sha256(content).hexdigest()[:16]
+        self.folder.write(f"plans/{name}.parquet", content)
+        return name
+
+    def votes(self) -> pa.Table:
+        """Every stored row, oldest first. A key may appear twice: see `analysis.votes`."""
+        while True:
+            names = self.folder.names("votes", ".parquet")
+            try:
+                return self.read_all(names, schemas.VOTES)
+            except FileNotFoundError:
+                # A running submit has merged small files; the new listing has their rows.
+                if names == self.folder.names("votes", ".parquet"):
+                    raise
+
+    def parts(self) -> pa.Table:
+        return self._read_if_there(PARTS, schemas.PARTS)
+
+    def failures(self) -> pa.Table:
+        return self._read_if_there(FAILURES, schemas.FAILURES)
+
+    def attempts(self) -> list[dict[str, Any]]:
+        """The record of each submit, oldest first."""
+        names = self.folder.names("attempts", ".json")
+        return [json.loads(self.folder.read(name).to_pybytes()) for name in names]
+
+    def write_attempt(self, attempt: dict[str, Any]) -> None:
+        self.folder.write(f"attempts/{attempt['id']}.json", json.dumps(attempt, indent=1).encode())
+
+    def read(self, name: str, schema: pa.Schema) -> pa.Table:
+        content = self.folder.read(name)
+        try:
+            table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
+            version = int((table.schema.metadata or {})[schemas.FORMAT_KEY])
+            if version <= schemas.FORMAT:
+                return table.select(schema.names).cast(schema)
+        except (pa.ArrowException, OSError, KeyError) as error:
+            raise RaycertError(
+                f"{self.location}/{name} is damaged, or is not raycert's: move it out of the run, "
+                "and submit again to replace what it held"
+            ) from error
+        raise self._too_new(version)
+
+    def read_all(self, names: list[str], schema: pa.Schema) -> pa.Table:
+        return pa.concat_tables([schema.empty_table(), *(self.read(n, schema) for n in names)])
+
+    def write(self, name: str, table: pa.Table) -> None:
+        self.folder.write(name, _parquet(table))
+
+    def _read_if_there(self, name: str, schema: pa.Schema) -> pa.Table:
+        return self.read_all([name] if self.folder.exists(name) else [], schema)
+
+    def _too_new(self, version: int) -> InputError:
+        return InputError(
+            f"{self.location} is in format {version}, and this raycert reads up to "
+            f"{schemas.FORMAT}: upgrade raycert"
+        )
+
+
+def _parquet(table: pa.Table) -> bytes:
+    # An interrupted ParquetWriter leaves a valid file with rows missing, so never give it one.
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
+    return bytes(sink.getvalue())

@@ -1,0 +1,95 @@
+"""A YAML file as plain data, with the line of each key, within limits that no real sweep meets."""
+
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from raycert.errors import InputError
+from raycert.sweep.problems import Key, Lines
+
+MAX_BYTES = 512 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 200_000
+
+_AS_TEXT = "tag:yaml.org,2002:str"
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+def read_document(path: Path) -> tuple[Any, Lines]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({error.strerror}): give a sweep file") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} passes the limit of {MAX_BYTES >> 10} KiB: is it a sweep file?")
+    lines = Lines(str(path))
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_DEPTH
+    try:
+        root = yaml.compose(io.BytesIO(content))
+        if not isinstance(root, MappingNode):
+            raise InputError(f"{path} is no sweep: it needs the keys output, dataset and models")
+        # Walked before it is built, so that aliases cannot blow up into gigabytes.
+        _index(root, lines)
+        return yaml.constructor.construct_document(root), lines
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        raise InputError(f"{path}, line {mark.line + 1}: {_cause(error)}") from None
+    except InputError:
+        raise
+    except (YAMLError, ValueError, TypeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path} is not readable YAML ({cause}): save it as UTF-8 text") from None
+
+
+def _index(root: Node, lines: Lines) -> None:
+    waiting: list[tuple[Key, Node, int]] = [((), root, 0)]
+    values = 0
+    while waiting:
+        key, node, depth = waiting.pop()
+        children: list[tuple[Key, Node, Node]] = []  # key, where it stands, its value
+        if isinstance(node, SequenceNode):
+            children = [((*key, index), item, item) for index, item in enumerate(node.value)]
+        elif isinstance(node, MappingNode):
+            children = [(_child(key, name, lines), name, value) for name, value in node.value]
+        elif node.tag == "tag:yaml.org,2002:timestamp":
+            node.tag = _AS_TEXT  # `output: 2026-03-01` names a folder
+        values += len(children)
+        if values > MAX_VALUES or depth > MAX_DEPTH:
+            raise InputError(
+                f"{lines.file}, line {node.start_mark.line + 1}: with its aliases expanded, the "
+                f"file passes the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels: simplify it"
+            )
+        for child, place, value in children:
+            lines.numbers.setdefault(child, place.start_mark.line + 1)
+            waiting.append((child, value, depth + 1))
+
+
+def _child(key: Key, name: Node, lines: Lines) -> Key:
+    if not isinstance(name.value, str):
+        raise InputError(
+            f"{lines.file}, line {name.start_mark.line + 1}: a key must be a plain word: "
+            "put a value that begins with { in quotes"
+        )
+    if name.tag == _MERGE:
+        return key
+    name.tag = _AS_TEXT  # a model may be called 0.25 or true
+    return (*key, name.value)
+
+
+def _cause(error: MarkedYAMLError) -> str:
+    problem = error.problem or ""
+    if isinstance(error, DuplicateKeyError):
+        return f"{re.sub(r' with value .*', '', problem, flags=re.S)}: keep one of the two"
+    if "'\\t'" in problem:
+        return "YAML does not allow a tab here: use spaces"
+    if "depth" in problem:
+        return f"nested past the limit of {MAX_DEPTH} levels: simplify it"
+    return f"{problem}: check the indentation and brackets, and quote text that holds {{ or :"

@@ -1,0 +1,82 @@
+"""Reading a sweep file."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from raycert.errors import InputError
+from raycert.sweep.document import read_document
+from raycert.sweep.fields import Origin, Section, suggest
+from raycert.sweep.problems import Key, Lines, Problem
+from raycert.sweep.sweep import Sweep
+
+_REMEDIES = {
+    "missing": "is required: add it",
+    "model_type": "must be a mapping: write its keys, as in {key: value}",
+    "dict_type": "must be a mapping: write its keys, as in {key: value}",
+    "too_short": "is empty: give at least one value",
+    "string_type": "must be text: give one, in quotes if it begins with { or [",
+}
+
+
+def read_sweep(
+    path: str | os.PathLike[str], may_be_absent: Callable[[str, str], bool] = lambda *_: False
+) -> Sweep:
+    """The sweep in a YAML file, or an InputError that lists all its mistakes.
+
+    `may_be_absent(key, path as typed)` excuses files that need not exist here and now.
+    """
+    content, lines = read_document(Path(path).expanduser())
+    origin = Origin(Path(path).expanduser().absolute().parent, may_be_absent)
+    sweep = validated(Sweep, content, lines, origin)
+    sweep._lines = lines
+    return sweep
+
+
+def validated(kind: type[Any], content: object, lines: Lines, origin: Origin | None = None) -> Any:
+    """`content` as a section of a sweep, with pydantic's findings put in a user's words."""
+    try:
+        return kind.model_validate(content, context=origin)
+    except ValidationError as error:
+        raise explained(kind, error, lines) from None
+
+
+def explained(kind: type[BaseModel], error: ValidationError, lines: Lines) -> InputError:
+    found = error.errors()
+    inner = {detail["loc"][:end] for detail in found for end in range(len(detail["loc"]))}
+    return lines.error(
+        _problem(kind, detail, lines)
+        for detail in found
+        # A list whose only item is bad is also reported as empty.
+        if not (detail["type"] == "too_short" and detail["loc"] in inner)
+    )
+
+
+def _problem(kind: type[BaseModel], detail: Any, lines: Lines) -> Problem:
+    key = tuple(part for part in detail["loc"] if part != "[key]")
+    text = _REMEDIES.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
+    if detail["type"] in ("extra_forbidden", "invalid_key"):
+        text = f"is not a key here: {suggest(key[-1], _section_at(kind, key[:-1]).model_fields)}"
+    if lines.numbers:
+        # A scalar that stands for a list of one has no index in the file.
+        key = tuple(k for i, k in enumerate(key) if k != 0 or key[: i + 1] in lines.numbers)
+    return Problem(key, text.replace("Input should", "must"))
+
+
+def _section_at(kind: type[BaseModel], key: Key) -> type[BaseModel]:
+    is_name = False
+    for part in key:
+        if isinstance(part, str) and not is_name and part in kind.model_fields:
+            kind = _section_in(kind.model_fields[part].annotation) or kind
+        is_name = part == "models" and not is_name
+    return kind
+
+
+def _section_in(annotation: Any) -> type[Section] | None:
+    """The section inside a type such as `tuple[Noise, ...] | None`."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(_section_in, getattr(annotation, "__args__", ()))), None)
