@@ -1,4 +1,4 @@
-"""From vote counts to bounds on class probabilities, for a number of draws fixed in advance."""
+"""Clopper-Pearson bounds on class probabilities, for a number of draws fixed in advance."""
 
 from typing import Literal
 
@@ -6,18 +6,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from raycert.maths.numerics import Bools, Floats, complement, floats, on_distinct, round_up
+from raycert.maths.beta import quantile_above, quantile_below
+from raycert.maths.numerics import Bools, Floats, complement, floats, on_distinct
 
 Bound = Literal["one_class", "two_class"]
 
+# Spending this much of alpha covers the error of a computed binomial tail, up to n = 1e9.
+_CAUTION = 1 - 1e-10
+
 
 def lower(k: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Floats:
-    """Return a bound that exceeds p with probability at most alpha, if k is Binomial(n, p)."""
+    """Bound p from below, wrongly with probability at most alpha, if k is Binomial(n, p)."""
     return on_distinct(_lower, k, n, alpha)
 
 
 def upper(k: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Floats:
-    """Return a bound that is under p with probability at most alpha, if k is Binomial(n, p)."""
+    """Bound p from above, wrongly with probability at most alpha, if k is Binomial(n, p)."""
     return on_distinct(_upper, k, n, alpha)
 
 
@@ -44,18 +48,12 @@ def predicts(top: ArrayLike, rival: ArrayLike, alpha: float) -> Bools:
     """
     top, rival = floats(top), floats(rival)
     p_value = 2 * special.betainc(top, rival + 1, 0.5)
-    return np.asarray((top > rival) & (round_up(p_value) <= alpha))
+    return np.asarray((top > rival) & (p_value <= alpha * _CAUTION))
 
 
 def _lower(k: Floats, n: Floats, alpha: Floats) -> Floats:
-    p = special.betaincinv(k, n - k + 1, alpha)
-    return np.where(k > 0, np.nextafter(p - _error(p), 0), 0.0)
+    return np.where(k > 0, quantile_below(np.maximum(k, 1), n - k + 1, alpha * _CAUTION), 0.0)
 
 
 def _upper(k: Floats, n: Floats, alpha: Floats) -> Floats:
-    p = special.betainccinv(k + 1, n - k, alpha)
-    return np.where(k < n, np.nextafter(p + _error(p), 1), 1.0)
-
-
-def _error(p: Floats) -> Floats:
-    return floats(1e-10 * np.minimum(p, 1 - p))
+    return np.where(k < n, quantile_above(k + 1, np.maximum(n - k, 1), alpha * _CAUTION), 1.0)

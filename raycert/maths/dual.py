@@ -50,7 +50,14 @@ def _evaluate(order: float, masses: Floats, point: Floats) -> tuple[Floats, Floa
         by_k, by_s = 1 - slope.sum(0), slope[0] - slope[1]
         kk, ks, ss = bend.sum(0), bend[1] - bend[0], bend[0] + bend[1]
         step = np.array([ss * by_k - ks * by_s, kk * by_s - ks * by_k]) / (kk * ss - ks**2)
-        return k - conjugate.sum(0) - error, step
+        return k - conjugate.sum(0) - error, step * _damping(order, k - s * _PHI, step)
+
+
+def _damping(order: float, y: Floats, step: Floats) -> Floats:
+    """Shorten a step along which f* steepens, as below order 2, where Newton would overshoot."""
+    rise = (step[0] - step[1] * _PHI) / np.maximum(1 + (order - 1) * y, 1)
+    steepening = np.maximum((2 - order) * np.maximum(rise.max(0), 0), 1e-100)
+    return floats(np.log1p(steepening) / steepening)
 
 
 def _conjugate(order: float, y: Floats) -> Floats:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from raycert.maths import cube
+from raycert.maths.beta import quantile_below
 from raycert.maths.divergences import laplace_shift
 from raycert.maths.norms import stretch
 from raycert.maths.numerics import Floats, floats, round_up
@@ -157,7 +158,7 @@ class UniformL2(Uniform):
         return floats(special.betainc(0.5, (d + 1) / 2, slab**2))
 
     def tv_radius(self, d: int, q: float, tau: Floats) -> Floats:
-        return floats(self.diameter(d, q) * np.sqrt(special.betaincinv(0.5, (d + 1) / 2, tau)))
+        return floats(self.diameter(d, q) * np.sqrt(quantile_below(0.5, (d + 1) / 2, tau)))
 
 
 class UniformLinf(Uniform):

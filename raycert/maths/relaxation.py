@@ -1,4 +1,4 @@
-"""The relaxation of Kou, Zheng and Wang (2022): a Wasserstein ball met with a total-variation ball."""
+"""The relaxation of Kou, Zheng and Wang (2022) to Wasserstein and total-variation balls."""
 
 import math
 

@@ -1,4 +1,8 @@
-"""The adaptive scheme: when to look at an input's votes, what they prove, and when to stop."""
+"""The adaptive scheme: when to look at an input's votes, what they prove, and when to stop.
+
+Soundness rests on `looks` and `look_bounds` alone. `is_open` only decides what is worth sampling.
+`top` is the count so far of the input's label, and `rival` the largest count of another class.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,11 +10,17 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from raycert.maths.certificates import radius
 from raycert.maths.confidence import Bound, fixed_bounds
 from raycert.maths.measures import Measure
 from raycert.maths.numerics import Bools, Floats, floats
+
+# The last look's share of alpha. More keeps it closer to the fixed scheme; less stops sooner.
+_LAST_SHARE = 0.75
+# Trades passes for accuracy: see `_least_chance`, and tests/benchmarks/passes.py for the effect.
+_PATIENCE = 100
 
 
 @dataclass(frozen=True)
@@ -24,25 +34,32 @@ class Question:
 
 @cache
 def looks(n: int) -> tuple[int, ...]:
-    """Return the cumulative numbers of draws at which votes are examined. The last is n."""
+    """Return the cumulative numbers of draws at which votes are examined. The last is n.
+
+    Each is 4/5 of the next, rounded down to a multiple of 32. Stored votes depend on this for good.
+    """
     sizes = [n]
-    while sizes[-1] > 32:
-        sizes.append(sizes[-1] * 3 // 4)
+    while earlier := sizes[-1] * 4 // 5 // 32 * 32:
+        sizes.append(earlier)
     return tuple(reversed(sizes))
 
 
 @cache
-def _shares(n: int) -> Floats:
+def alpha_shares(n: int) -> tuple[float, ...]:
+    """Return each look's share of alpha. The shares sum to at most 1."""
+    # The passes that a narrower bound saves at a look grow as the root of its size.
     weights = np.sqrt(looks(n)[:-1])
-    return np.append(weights / weights.sum() / 2, 0.5) if weights.size else np.ones(1)
+    return (*((1 - _LAST_SHARE) * weights / weights.sum()), _LAST_SHARE)
 
 
 def look_bounds(
     look: ArrayLike, top: ArrayLike, rival: ArrayLike, n: int, alpha: float, bound: Bound
 ) -> tuple[Floats, Floats]:
-    """Return (p_lower, p_upper), which hold at all looks at once with probability 1 - alpha."""
-    index = np.asarray(look, dtype=np.intp)
-    return fixed_bounds(top, rival, np.array(looks(n))[index], alpha * _shares(n)[index], bound)
+    """Return (p_lower, p_upper), which hold at all looks at once with probability 1 - alpha.
+
+    So the caller may keep the best over the looks so far, and stop or resume for any reason.
+    """
+    return fixed_bounds(top, rival, _at(look, looks(n)), alpha * _at(look, alpha_shares(n)), bound)
 
 
 def is_open(
@@ -59,16 +76,47 @@ def is_open(
     d: int,
     questions: Iterable[Question],
 ) -> Bools:
-    """Tell whether some radius is neither certified by the running bounds nor out of reach."""
-    drawn = np.array(looks(n))[np.asarray(look, dtype=np.intp)]
-    luck = 2.5 * np.sqrt(1 / drawn - 1 / n) / 2
-    best_top = n * np.sin(np.minimum(np.arcsin(np.sqrt(top / drawn)) + luck, np.pi / 2)) ** 2
-    best_rival = n * np.sin(np.maximum(np.arcsin(np.sqrt(rival / drawn)) - luck, 0)) ** 2
-    hoped = look_bounds(-1, np.rint(best_top), np.rint(best_rival), n, alpha, bound)
-    still_open = np.zeros(np.shape(best_top), dtype=bool)
+    """Tell whether some radius is neither certified by the running bounds nor out of reach.
+
+    Each radius has a verdict of its own, so asking about more of them never stops an input sooner.
+    """
+    drawn = _at(look, looks(n))
+    hoped = look_bounds(-1, *_hoped_counts(floats(top), floats(rival), drawn, n), n, alpha, bound)
+    lower_now, upper_now, lower_hoped, upper_hoped = np.broadcast_arrays(p_lower, p_upper, *hoped)
+    lowers, uppers = np.array([lower_now, lower_hoped]), np.array([upper_now, upper_hoped])
+    within_reach = np.zeros(lower_now.shape, dtype=bool)
     for question in questions:
-        radii = np.sort(floats(question.radii))
-        now = radius(question.certificate, measure, d, question.q, p_lower, p_upper)
-        later = radius(question.certificate, measure, d, question.q, *hoped)
-        still_open |= np.searchsorted(radii, later) > np.searchsorted(radii, now)
-    return np.asarray(still_open & (drawn < n))
+        radii = radius(question.certificate, measure, d, question.q, lowers, uppers)
+        passed_now, passed_hoped = np.searchsorted(np.sort(question.radii), radii)
+        within_reach |= passed_hoped > passed_now
+    return np.asarray(within_reach & (drawn < n))
+
+
+def _at(look: ArrayLike, values: tuple[float, ...]) -> Floats:
+    return floats(floats(values)[np.asarray(look, dtype=np.intp)])
+
+
+def _hoped_counts(top: Floats, rival: Floats, drawn: Floats, n: int) -> tuple[Floats, Floats]:
+    """Return the best counts after n draws that are likely enough to be worth sampling for."""
+    # On the scale arcsin(sqrt(share)), the share after n draws is about normal round the present
+    # one, with this deviation whatever the true probability.
+    deviation = np.sqrt(1 / drawn - 1 / n) / 2
+    luck = -special.ndtri(_least_chance(top, drawn, n)) * deviation
+
+    def moved(count: Floats, by: Floats) -> Floats:
+        angle = np.clip(np.arcsin(np.sqrt(count / drawn)) + by, 0, np.pi / 2)
+        return floats(np.clip(np.rint(n * np.sin(angle) ** 2), count, count + n - drawn))
+
+    return moved(top, luck), moved(rival, -luck)
+
+
+def _least_chance(top: Floats, drawn: Floats, n: int) -> Floats:
+    """Return the chance of a certificate below which more draws are not worth their cost.
+
+    The shape t (1 - t), in the share t of draws spent, fits the optimal stopping boundary under a
+    flat prior: an early look is cheap, and so is finishing. Where n draws pin the radius down
+    poorly (a small n, or a share near 1) more inputs are borderline, so the rule waits longer.
+    """
+    spent, share = drawn / n, (top + 0.5) / (drawn + 1)
+    haste = np.minimum(np.sqrt(n * share * (1 - share)) / _PATIENCE, 2)
+    return floats(np.maximum(spent * (1 - spent) * haste, 1e-12))
