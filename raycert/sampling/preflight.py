@@ -1,0 +1,161 @@
+"""A short trial of a cell: refuse what cannot be certified, and warn of likely mistakes."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from raycert.maths.measures import Measure
+from raycert.sampling.inputs import Input, Read, read_ahead
+from raycert.sampling.noise import draw
+from raycert.sampling.sampler import Sampler
+from raycert.sampling.voting import SPOILT
+from raycert.work import CellError, Preflight, block_rows
+
+_DRAWS = 256  # noisy inputs in all, or one for each example if that is more
+_FEWEST_TO_JUDGE = 8  # on fewer examples, a low accuracy can be bad luck
+_ROUNDING = 1e-4  # logits that differ by less than this share of the largest are the same
+
+
+def preflight(
+    sampler: Sampler,
+    read: Read,
+    measure: Measure,
+    seed: int,
+    examples: Sequence[int],
+    draws_ahead: int,
+) -> Preflight:
+    """Raises `CellError` if the classifier's votes would be void. Skips unreadable examples.
+
+    The noisy accuracy is that of single draws, which are independent of the stored votes.
+    """
+    _refuse_nan_weights(sampler.module)
+    inputs = _readable(read, examples, sampler)
+    clean = torch.stack([found.x for found in inputs]).view(-1, *sampler.shape)
+    labels = torch.tensor([found.label for found in inputs], device=sampler.device)
+    repeats = max(1, min(_DRAWS, block_rows(clean[0].numel())) // len(clean))
+    noisy = draw(measure, repeats * len(clean), sampler.shape, seed, sampler.device)
+    noisy.view(repeats, *clean.shape).add_(clean)
+
+    rows = clean[torch.arange(8) % len(clean)]
+    rows += draw(measure, len(rows), sampler.shape, seed + 1, sampler.device)
+    logits = sampler.reference(rows[:4])
+    _refuse_non_finite(~logits.isfinite().all(1))
+    warnings = list(_check_independence(sampler, rows[:4], rows[4:], logits))
+
+    engine = sampler.prepare(clean[0], measure, draws_ahead)
+    votes = sampler.classify(noisy)
+    _refuse_non_finite(votes == SPOILT)
+    clean_accuracy = _share(sampler.classify(clean) == labels)
+    noisy_accuracy = _share(votes == labels.repeat(repeats))
+    if len(clean) >= _FEWEST_TO_JUDGE:
+        warnings += _doubt_accuracy(clean_accuracy, noisy_accuracy, logits.shape[1])
+        warnings += _doubt_favourite(votes, labels)
+    return Preflight(
+        num_classes=logits.shape[1],
+        examples=len(clean),
+        clean_accuracy=clean_accuracy,
+        noisy_accuracy=noisy_accuracy,
+        disagreement=_disagreement(sampler, noisy, votes),
+        warnings=tuple(warnings),
+        draws_per_second=engine.draws_per_second,
+        batch_size=sampler.batch_size,
+        engine=engine.name,
+        device=sampler.device_name,
+    )
+
+
+def _share(flags: Tensor) -> float:
+    return int(flags.sum()) / len(flags)
+
+
+def _readable(read: Read, examples: Sequence[int], sampler: Sampler) -> list[Input]:
+    found = [item for _, item in read_ahead(read, examples, sampler.shape, sampler.device)]
+    inputs = [item for item in found if isinstance(item, Input)]
+    if not inputs:
+        raise CellError(f"none of the {len(found)} examples tried can be read: {found[0]}")
+    return inputs
+
+
+def _refuse_nan_weights(module: nn.Module) -> None:
+    for name, tensor in (*module.named_parameters(), *module.named_buffers()):
+        if tensor.isnan().any():
+            raise CellError(
+                f"the model's weights hold NaN, first in '{name}': "
+                "training probably diverged, so use an earlier checkpoint"
+            )
+
+
+def _refuse_non_finite(spoilt: Tensor) -> None:
+    if spoilt.any():
+        raise CellError(
+            f"the model gave non-finite logits for {int(spoilt.sum())} of {len(spoilt)} noisy "
+            "inputs: noise leaves the data's range, so try 'clamp: true', or a wider 'precision'"
+        )
+
+
+def _check_independence(
+    sampler: Sampler, rows: Tensor, others: Tensor, logits: Tensor
+) -> Iterator[str]:
+    """Refuse a model whose votes within one batch depend on each other."""
+    rounding = _ROUNDING * float(logits.abs().max())
+
+    def gap(first: Tensor, second: Tensor) -> float:
+        return float((first - second).abs().max())
+
+    # Randomness from outside torch differs even under one seed, and must not pass for dependence.
+    jitter = gap(sampler.reference(rows), logits)
+    for kept in (slice(0, None, 2), slice(1, None, 2)):
+        mixed = others.clone()
+        mixed[kept] = rows[kept]
+        if gap(sampler.reference(mixed)[kept], logits[kept]) > rounding + 10 * jitter:
+            raise CellError(
+                "the model's output for an input depends on the rest of the batch, so its votes "
+                "are not independent: look for batch norm without running statistics, "
+                "'training=True', or a mean or maximum over the whole batch"
+            )
+    copies = rows[:1].expand_as(rows)
+    trials = [sampler.reference(copies, seed) for seed in range(3)]
+    if max(gap(trial, trials[0]) for trial in trials) <= rounding:
+        return
+    if max(gap(trial, trial[:1]) for trial in trials) <= rounding:
+        raise CellError(
+            "the model is random in eval mode and makes one random choice for the whole batch, "
+            "so its votes are not independent: remove the randomness, or draw it for each input"
+        )
+    yield (
+        "the model is still random in eval mode (dropout called with training=True?): "
+        "certificates cover that random classifier, and its votes change from run to run"
+    )
+
+
+def _doubt_accuracy(clean: float, noisy: float, classes: int) -> Iterator[str]:
+    chance = 1 / classes
+    near_chance = chance + 0.1 * (1 - chance)
+    if max(clean, noisy) <= near_chance:
+        yield (
+            f"accuracy is near chance ({clean:.0%} clean, {noisy:.0%} under noise, {classes:,} "
+            "classes): check 'normalize', 'weights' and the order of the classes"
+        )
+    elif clean - noisy >= 0.25 and noisy - chance < 0.4 * (clean - chance):
+        yield (
+            f"accuracy falls from {clean:.0%} clean to {noisy:.0%} under noise: "
+            "the model was probably not trained for this noise"
+        )
+
+
+def _doubt_favourite(votes: Tensor, labels: Tensor) -> Iterator[str]:
+    favourite = int(votes.bincount().argmax())
+    won, deserved = _share(votes == favourite), _share(labels == favourite)
+    if won > 0.5 and won - deserved > 0.3:
+        yield (
+            f"class {favourite} takes {won:.0%} of the votes but has {deserved:.0%} of the "
+            "labels: check 'normalize', and that the model was trained for this noise"
+        )
+
+
+def _disagreement(sampler: Sampler, noisy: Tensor, votes: Tensor) -> float | None:
+    if sampler.precision == "float32":
+        return None
+    batches = noisy.split(min(32, sampler.batch_size))
+    return _share(votes != torch.cat([sampler.reference(rows).argmax(1) for rows in batches]))

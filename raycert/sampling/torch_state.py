@@ -1,0 +1,74 @@
+"""Torch's global switches, set for a while and then put back."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from raycert.sweep.model import Precision
+
+HALF_TYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+@contextmanager
+def arithmetic(precision: Precision, device: torch.device) -> Iterator[None]:
+    """Compute in the named precision, whatever the process had chosen for itself."""
+    backends: Any = torch.backends
+    if device.type == "cuda":
+        operations = (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)
+        wanted = "tf32" if precision == "tf32" else "ieee"
+    else:
+        operations = (backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn)
+        wanted = "ieee"
+    half = HALF_TYPES.get(precision)
+    with ExitStack() as stack:
+        for operation in operations:
+            # "none" is full precision too.
+            if operation.fp32_precision.replace("none", "ieee") != wanted:
+                stack.enter_context(assigned(operation, "fp32_precision", wanted))
+        stack.enter_context(
+            torch.autocast(device.type, half, enabled=half is not None, cache_enabled=False)
+        )
+        yield
+
+
+@contextmanager
+def assigned(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the global generators, which builders and random models draw from."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus, device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu.index].manual_seed(seed)
+        yield
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    if before > 1:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        if before > 1:
+            torch.set_num_threads(before)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # The CPU's allocator, cuDNN and cuBLAS raise a plain RuntimeError.
+    signs = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
+        sign in str(error) for sign in signs
+    )
