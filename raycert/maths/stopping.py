@@ -20,7 +20,7 @@ from raycert.maths.numerics import Bools, Floats, floats
 # The last look's share of alpha. More keeps it closer to the fixed scheme; less stops sooner.
 _LAST_SHARE = 0.75
 # Trades passes for accuracy: see `_least_chance`, and tests/benchmarks/passes.py for the effect.
-_PATIENCE = 100
+_PATIENCE = 110
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,33 @@
+"""The tables in reference/ were computed with mpmath at 50 digits, by quadrature and search."""
+
+import csv
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+
+from raycert.maths.public import certified_radius, total_variation
+
+
+def read(name):
+    with (Path(__file__).parent / "reference" / f"{name}_reference.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert rows
+    for row in rows:
+        yield row, {"scale": float(row["scale"]), "d": int(row["d"]), "q": float(row["q"])}
+
+
+@pytest.mark.parametrize("table", ["radius", "cube_small_q"])
+def test_radii_match_and_are_never_above(table):
+    for row, setting in read(table):
+        asked = {"p_lower": float(row["p_lower"]), "certificate": row["certificate"]}
+        found = float(certified_radius(row["measure"], **setting, **asked))
+        assert found == pytest.approx(float(row["radius"]), rel=1e-9, abs=0), row
+        assert row["radius"] == "inf" or Fraction(found) <= Fraction(row["radius"]), row
+
+
+def test_total_variations_match_and_are_never_below():
+    for row, setting in read("tv"):
+        found = float(total_variation(row["measure"], **setting, eps=float(row["eps"])))
+        assert found == pytest.approx(float(row["tv"]), rel=1e-9, abs=0), row
+        assert Fraction(found) >= Fraction(row["tv"]), row
