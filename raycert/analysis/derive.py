@@ -1,6 +1,6 @@
 """One cell's `certificates` and `accuracy`, from its votes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -51,7 +51,7 @@ class CellResults:
     def certificates(self) -> Iterator[pa.Table]:
         """A table for each certificate and norm."""
         found = self.evidence
-        established, correct = self._verdicts()
+        established, correct = self.verdicts()
         outcomes = pa.array([self.scheme.undecided, "wrong", "certified"])
         per_example = {
             **found._asdict(),
@@ -65,16 +65,16 @@ class CellResults:
                 len(correct),
                 **self._names(asked),
                 **per_example,
-                radius=self._radii(asked),
+                radius=self.radii(asked),
                 tight=certificates.is_tight(*self._theorem(asked)),
             )
 
     def accuracy(self) -> Iterator[pa.Table]:
         """A table for each certificate and norm."""
-        _, correct = self._verdicts()
+        _, correct = self.verdicts()
         scores = self.scheme.raw_scores(self._finished) if isinstance(self.scheme, Fixed) else None
         for asked in self.certify.questions:
-            radii = np.sort(self._radii(asked)[correct])
+            radii = np.sort(self.radii(asked)[correct])
             certified = len(radii) - np.searchsorted(radii, asked.radii, side="right")
             yield schemas.from_columns(
                 schemas.ACCURACY,
@@ -82,7 +82,7 @@ class CellResults:
                 **self._names(asked),
                 **shares(certified, len(correct), self.cell.examples),
                 radius=asked.radii,
-                lower_bound=self._off_grid(asked),
+                lower_bound=off_grid(asked.radii, self.stopped_for(asked)),
                 algorithm1_estimate=None if scores is None else self._estimate(asked, scores),
             )
 
@@ -91,7 +91,7 @@ class CellResults:
         keep = np.isin(self.votes["example"].to_numpy(), self.done)
         return self.votes if keep.all() else self.votes.filter(keep)
 
-    def _verdicts(self) -> tuple[Any, Any]:
+    def verdicts(self) -> tuple[Any, Any]:
         """Whether each example has an established prediction, and whether that is its label."""
         found = self.evidence
         established = found.p_lower > found.p_upper
@@ -100,7 +100,7 @@ class CellResults:
     def _theorem(self, asked: Question) -> tuple[Any, ...]:
         return asked.certificate, self.scheme.measure, self.cell.dim, asked.q
 
-    def _radii(self, asked: Question) -> Reals:
+    def radii(self, asked: Question) -> Reals:
         found = self.evidence
         return certificates.radius(*self._theorem(asked), found.p_lower, found.p_upper)
 
@@ -109,17 +109,18 @@ class CellResults:
         radii = np.sort(certificates.radius(*self._theorem(asked), scores[scores >= 0.5]))
         return (len(radii) - np.searchsorted(radii, asked.radii)) / self.cell.examples
 
-    def _off_grid(self, asked: Question) -> bool | list[bool]:
-        """Whether more draws could raise an entry, because sampling did not stop for it."""
+    def stopped_for(self, asked: Question) -> tuple[float, ...] | None:
+        """The radii that sampling stopped for, or None if it did not stop early.
+
+        At any other radius, more draws could raise the accuracy.
+        """
         aim, now = self.sampled_for, self.certify
         if not self.scheme.adaptive:
-            return False
-        if (aim.alpha, aim.bound) != (now.alpha, now.bound):
-            return True
-        grid = (
-            aim.radii.get(norm_name(asked.q), ()) if asked.certificate in aim.certificates else ()
-        )
-        return [not on_grid for on_grid in np.isin(asked.radii, grid)]
+            return None
+        same = (aim.alpha, aim.bound) == (now.alpha, now.bound)
+        if same and asked.certificate in aim.certificates:
+            return aim.radii.get(norm_name(asked.q), ())
+        return ()
 
     def _names(self, asked: Question) -> dict[str, Any]:
         names = {"cell_id", "model", "measure", "scale", "std", "scheme"}
@@ -129,6 +130,11 @@ class CellResults:
             "alpha": self.certify.alpha,
             "bound": self.certify.bound,
         }
+
+
+def off_grid(radii: Sequence[float], stopped_for: Sequence[float] | None) -> Any:
+    """For each radius, whether its accuracy is only a lower bound."""
+    return ~np.isin(radii, radii if stopped_for is None else stopped_for)
 
 
 def shares(certified: Ints, done: int, planned: int) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 import pyarrow as pa
 
 from raycert.analysis.derive import CellResults
+from raycert.analysis.imported import LogResults, log_file
 from raycert.analysis.votes import by_cell, once_each, planned
 from raycert.errors import InputError
 from raycert.store import schemas
@@ -39,16 +40,29 @@ class Results:
         ]
 
     @cached_property
+    def logs(self) -> list[LogResults]:
+        return [
+            LogResults(log, self.store.read(log_file(log), schemas.LOG), self.manifest.certify)
+            for log in self.manifest.logs
+        ]
+
+    @property
+    def sources(self) -> list[CellResults | LogResults]:
+        """All that the derived tables are about."""
+        return [*self.current, *self.logs]
+
+    @cached_property
     def cells(self) -> pa.Table:
-        return pa.Table.from_pylist([c.model_dump() for c in self.manifest.cells], schemas.CELLS)
+        rows = [record.model_dump() for record in (*self.manifest.cells, *self.manifest.logs)]
+        return pa.Table.from_pylist(rows, schemas.CELLS)
 
     @cached_property
     def certificates(self) -> pa.Table:
-        return _join(schemas.CERTIFICATES, (t for c in self.current for t in c.certificates()))
+        return _join(schemas.CERTIFICATES, (t for c in self.sources for t in c.certificates()))
 
     @cached_property
     def accuracy(self) -> pa.Table:
-        return _join(schemas.ACCURACY, (t for c in self.current for t in c.accuracy()))
+        return _join(schemas.ACCURACY, (t for c in self.sources for t in c.accuracy()))
 
     @cached_property
     def failures(self) -> pa.Table:
@@ -56,13 +70,13 @@ class Results:
 
     @property
     def complete(self) -> bool:
-        return all(len(found.done) == found.cell.examples for found in self.current)
+        return all(len(found.done) == found.cell.examples for found in self.sources)
 
     def publish(self) -> None:
         """Write the derived tables, so that pandas and DuckDB can read them."""
         self.store.write("cells/cells.parquet", self.cells)
         stale = set(self.store.folder.names("certificates", ".raycert.parquet"))
-        for found in self.current:
+        for found in self.sources:
             # A file per cell keeps memory to one cell's rows.
             name = f"certificates/{found.cell.cell_id}.raycert.parquet"
             self.store.write(name, _join(schemas.CERTIFICATES, found.certificates()))

@@ -38,6 +38,29 @@ class CellRecord(BaseModel):
     state: str | None = None  # see `Cell.state`
 
 
+class LogRecord(BaseModel):
+    """A row of `cells` for an imported log, which has radii and no votes. None: not known."""
+
+    model_config = ConfigDict(frozen=True)
+
+    cell_id: str = Field(pattern=r"^[0-9a-f]{16}$")
+    current: bool = True
+    dataset: str | None
+    model: str
+    measure: str | None
+    scale: float | None
+    std: float | None
+    scheme: Literal["imported"] = "imported"
+    n: None = None
+    examples: int
+    warnings: tuple[str, ...] = ()
+
+    norm: str
+    alpha: float | None
+    file: str
+    file_sha256: str
+
+
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -46,6 +69,7 @@ class Manifest(BaseModel):
     certify: Certify  # what the derived tables answer
     sampled_for: Certify  # what adaptive sampling stopped for; `raycert certify` leaves it alone
     sweep: dict[str, Any]  # the latest sweep, resolved
+    logs: tuple[LogRecord, ...] = ()  # a run holds cells or imported logs, never both
 
     @property
     def current(self) -> list[CellRecord]:

@@ -87,6 +87,7 @@ ACCURACY = _schema(
 
 FAILURES = _schema(cell_id=_TEXT, model=_TEXT, example=_INT, reason=_TEXT)
 PLAN = _schema(example=_INT, label=_INT, input_digest=_TEXT)
+LOG = _schema(example=_INT, label=_INT, prediction=_INT, radius=_REAL, seconds=_REAL)
 
 
 class Vote(NamedTuple):

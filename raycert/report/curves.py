@@ -1,0 +1,149 @@
+"""Certified accuracy at every radius, for one cell under one certificate in one norm."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from raycert.analysis.derive import CellResults, off_grid, shares
+from raycert.analysis.imported import AS_LOGGED, LogResults
+from raycert.analysis.schemes import Reals
+from raycert.analysis.votes import Ints
+from raycert.maths.certificates import why_vacuous
+from raycert.maths.norms import norm_name
+from raycert.maths.reach import largest_radius
+from raycert.report.wording import noise_name
+from raycert.store.manifest import CellRecord, LogRecord
+
+NOT_CORRECT = -1.0  # under every radius that can be asked about
+
+
+class Entry(NamedTuple):
+    radius: float
+    certified: int
+    certified_accuracy: float
+    ci_low: float
+    ci_high: float
+    lower_bound: bool
+    out_of_reach: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    run: str
+    cell: CellRecord | LogRecord
+    plan: pa.Table  # example and label and, but for a log, input_digest; sorted by example
+    certificate: str
+    norm: str
+    alpha: float | None
+    radii: Reals  # of each finished example, in order
+    abstained: int | None  # None for adaptive votes, which do not tell
+    p_lower: Reals | None = None
+    reach: float | None = None  # the largest radius that n could certify
+    vacuous: str | None = None
+    stopped_for: tuple[float, ...] | None = None
+
+    @property
+    def imported(self) -> bool:
+        return isinstance(self.cell, LogRecord)
+
+    @property
+    def adaptive(self) -> bool:
+        return self.stopped_for is not None
+
+    @property
+    def missing(self) -> int:
+        return self.cell.examples - len(self.radii)
+
+    @property
+    def average_radius(self) -> float:
+        """Over the planned examples, with 0 for each that is not certified."""
+        return float(np.maximum(self.radii, 0).sum() / self.cell.examples)
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        return {
+            "run": self.run,
+            "dataset": self.cell.dataset or "",
+            "model": self.cell.model,
+            "noise": noise_name(self.cell),
+            "certificate": self.certificate,
+        }
+
+    def holds(self, radius: float) -> Any:
+        """Whether each finished example is certified at this radius."""
+        return self.radii >= radius if self.imported else self.radii > radius
+
+    def certified(self, grid: Sequence[float] | Reals) -> Ints:
+        under = np.searchsorted(self._sorted, grid, side="left" if self.imported else "right")
+        return np.asarray(len(self.radii) - under)
+
+    def entries(self, grid: Sequence[float]) -> list[Entry]:
+        found = shares(self.certified(grid), len(self.radii), self.cell.examples)
+        columns = (found[name].tolist() for name in Entry._fields[1:5])
+        lower_bound = off_grid(grid, self.stopped_for).tolist()
+        out_of_reach = [self.reach is not None and radius >= self.reach for radius in grid]
+        return [Entry(*row) for row in zip(grid, *columns, lower_bound, out_of_reach, strict=True)]
+
+    @cached_property
+    def _sorted(self) -> Reals:
+        return np.sort(self.radii)
+
+
+def curves_of_cell(run: str, found: CellResults, plan: pa.Table) -> Iterator[Curve]:
+    cell, scheme, certify = found.cell, found.scheme, found.certify
+    established, correct = found.verdicts()
+    for asked in certify.questions:
+        yield Curve(
+            run,
+            cell,
+            plan,
+            asked.certificate,
+            norm_name(asked.q),
+            certify.alpha,
+            radii=np.where(correct, found.radii(asked), NOT_CORRECT),
+            abstained=None if scheme.adaptive else int((~established).sum()),
+            p_lower=np.where(correct, found.evidence.p_lower, np.nan),
+            reach=largest_radius(
+                asked.certificate,
+                scheme.measure,
+                cell.dim,
+                asked.q,
+                n=cell.n,
+                alpha=certify.alpha,
+                bound=certify.bound,
+                adaptive=scheme.adaptive,
+            ),
+            vacuous=why_vacuous(asked.certificate, scheme.measure),
+            stopped_for=found.stopped_for(asked),
+        )
+
+
+def curve_of_log(run: str, found: LogResults) -> Curve:
+    established, correct = found.verdicts()
+    return Curve(
+        run,
+        found.cell,
+        found.rows.select(["example", "label"]),
+        AS_LOGGED,
+        found.cell.norm,
+        found.cell.alpha,
+        radii=np.where(correct, found.rows["radius"].to_numpy(), NOT_CORRECT),
+        abstained=int((~established).sum()),
+    )
+
+
+def varying(curves: Sequence[Curve]) -> list[str]:
+    """The labels that tell these curves apart. A run is named only where nothing else would."""
+    names = [name for name in curves[0].labels if len({c.labels[name] for c in curves}) > 1]
+    models = {(curve.cell.model, curve.run) for curve in curves}
+    if len(models) == len({model for model, _ in models}):
+        return [name for name in names if name != "run"]
+    return names
+
+
+def name_of(curve: Curve, labels: Sequence[str]) -> str:
+    return ", ".join(filter(None, (curve.labels[label] for label in labels)))

@@ -1,0 +1,89 @@
+"""What a reader must know before trusting a table."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from raycert.analysis.derive import CellResults
+from raycert.report.report import Report
+from raycert.report.wording import cell_name, counted, some
+
+FIXED_N0 = 100  # Cohen et al.'s selection draws, for the cost of the fixed scheme
+MOST_FAILURES = 5
+
+
+def cautions(report: Report) -> list[str]:
+    """What is missing, failed or suspect. Empty for a sound and finished run."""
+    return [*_incomplete(report), *_failures(report), *_warnings(report)]
+
+
+def remarks(report: Report) -> list[str]:
+    """How the numbers came about."""
+    vacuous = dict.fromkeys(curve.vacuous for curve in report.curves if curve.vacuous)
+    return [*vacuous, *_precision(report), *_savings(report), *_logs(report)]
+
+
+def _incomplete(report: Report) -> Iterator[str]:
+    short = [
+        f"{cell_name(found.cell)} ({len(found.done):,} of {found.cell.examples:,})"
+        for _, found in report.sources
+        if len(found.done) < found.cell.examples
+    ]
+    if short:
+        yield f"INCOMPLETE: results are missing in {counted(len(short), 'cell')}: {some(short)}."
+
+
+def _failures(report: Report) -> Iterator[str]:
+    for row in report.failures[:MOST_FAILURES]:
+        what = "" if row["example"] is None else f", example {row['example']}"
+        yield f"FAILED: {row['cell']}{what}: {' '.join(row['reason'].split())}"
+    if (rest := len(report.failures) - MOST_FAILURES) > 0:
+        yield f"FAILED: {rest:,} more, which the run's 'failures' table lists."
+
+
+def _warnings(report: Report) -> Iterator[str]:
+    cells = defaultdict(list)
+    for _, found in report.sources:
+        for warning in found.cell.warnings:
+            cells[warning].append(cell_name(found.cell))
+    for warning, names in cells.items():
+        yield f"WARNING: {some(names)}: {warning}"
+
+
+def _sampled(report: Report) -> list[CellResults]:
+    return [found for _, found in report.sources if isinstance(found, CellResults)]
+
+
+def _precision(report: Report) -> Iterator[str]:
+    shares = defaultdict(list)
+    for found in _sampled(report):
+        if found.cell.disagreement is not None:
+            shares[found.cell.model, found.cell.precision].append(found.cell.disagreement)
+    for (model, precision), each in shares.items():
+        share = ("up to " if len(each) > 1 else "") + f"{max(each):.2%}"
+        yield (
+            f"The certificates are about {model} in {precision}, which disagreed with float32 on "
+            f"{share} of the noisy inputs tried."
+        )
+
+
+def _savings(report: Report) -> Iterator[str]:
+    finished = [
+        found
+        for found in _sampled(report)
+        if found.scheme.adaptive and len(found.done) == found.cell.examples
+    ]
+    if finished:
+        spent = sum(found.draws for found in finished)
+        fixed = sum(found.cell.examples * (found.cell.n + FIXED_N0) for found in finished)
+        yield (
+            f"Adaptive sampling saved {fixed - spent:,} forward passes: it took {spent:,}, where "
+            f"the fixed scheme takes {fixed:,} ({fixed / spent:.1f} times as many)."
+        )
+
+
+def _logs(report: Report) -> Iterator[str]:
+    if any(curve.imported for curve in report.curves):
+        yield (
+            "Imported logs (as_logged) have rounded radii and no votes, so raycert has not checked "
+            "them. They count radius >= r, as their published tables do."
+        )

@@ -1,0 +1,80 @@
+"""Putting other questions to a run than those that it holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from raycert.analysis.results import Results
+from raycert.errors import InputError
+from raycert.maths.norms import norm_name, parse_norm
+from raycert.store.manifest import Manifest
+from raycert.sweep.certify import Certify
+from raycert.sweep.problems import Lines
+from raycert.sweep.reader import validated
+
+
+@dataclass(frozen=True)
+class Questions:
+    """Flags as they were typed. One that is not given keeps the run's setting."""
+
+    alpha: str | None = None
+    certificate: tuple[str, ...] = ()
+    norm: tuple[str, ...] = ()
+    radii: tuple[str, ...] = ()
+
+    def put_to(self, results: Results) -> Results:
+        """The same run, answering these questions. Nothing is written."""
+        manifest = results.manifest
+        settings = manifest.certify.model_dump() | {"radii": self._radii(manifest)}
+        if self.alpha is not None:
+            settings["alpha"] = self.alpha
+        if self.certificate:
+            settings["certificates"] = _split(self.certificate)
+        certify = validated(Certify, settings, Lines())
+        return Results(results.store, manifest.model_copy(update={"certify": certify}))
+
+    @property
+    def norms(self) -> list[str]:
+        return [norm_name(parse_norm(typed)) for typed in _split(self.norm)]
+
+    def refuse_what_needs_votes(self, results: Results) -> None:
+        logged = sorted({log.norm for log in results.manifest.logs})
+        asked = ["--alpha"] * (self.alpha is not None) + ["--certificate"] * bool(self.certificate)
+        asked += [f"--norm {norm}" for norm in self.norms if norm not in logged]
+        if logged and asked:
+            raise InputError(
+                f"{asked[0]} needs vote counts, and {results.store.location} holds imported logs, "
+                f"which have only {' and '.join(logged)} radii: leave it out, or certify the model "
+                "with 'raycert submit'"
+            )
+
+    def _radii(self, manifest: Manifest) -> dict[str, Any]:
+        norms = self.norms or list(manifest.certify.radii)
+        if len(set(norms)) < len(norms):
+            raise InputError("--norm names a norm twice: keep one")
+        if not self.radii:
+            known = manifest.sampled_for.radii | manifest.certify.radii
+            if unknown := [norm for norm in norms if norm not in known]:
+                raise InputError(
+                    f"the run has no {unknown[0]} radii: add some, as --radii 0.25,0.5"
+                )
+            return {norm: known[norm] for norm in norms}
+        lists = [_radius_list(typed) for typed in self.radii]
+        if len(lists) == 1 and self.norms:
+            lists *= len(norms)
+        if len(lists) != len(norms):
+            raise InputError(
+                "say which norm each --radii is for, as in "
+                "--norm l2 --radii 0.25,0.5 --norm linf --radii 1/255,2/255"
+            )
+        return dict(zip(norms, lists, strict=True))
+
+
+def _split(typed: tuple[str, ...]) -> list[str]:
+    return [part.strip() for each in typed for part in each.split(",")]
+
+
+def _radius_list(typed: str) -> Any:
+    """`0.25,0.5`, or a range as `FROM:TO:STEP`."""
+    if typed.count(":") == 2:
+        return dict(zip(("from", "to", "step"), typed.split(":"), strict=True))
+    return _split((typed,))

@@ -1,0 +1,113 @@
+"""What a report is about: some cells of some runs, and the radii to tabulate."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import PurePosixPath
+from typing import Any
+
+from raycert.analysis.derive import CellResults
+from raycert.analysis.imported import LogResults
+from raycert.analysis.results import Results
+from raycert.errors import InputError
+from raycert.report.curves import Curve, curve_of_log, curves_of_cell
+from raycert.report.wording import cell_name, some
+from raycert.store.manifest import CellRecord, LogRecord
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which cells to keep. An empty field keeps all."""
+
+    model: tuple[str, ...] = ()
+    measure: tuple[str, ...] = ()
+    scale: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+
+    def keeps(self, cell: CellRecord | LogRecord) -> bool:
+        return all(
+            not wanted or any(_matches(value, getattr(cell, field)) for value in wanted)
+            for field, wanted in vars(self).items()
+        )
+
+    def verify(self, cells: Sequence[CellRecord | LogRecord]) -> None:
+        """Refuse a value that keeps no cell: a typing mistake must not drop a model unnoticed."""
+        kept = [cell for cell in cells if self.keeps(cell)]
+        for field, wanted in vars(self).items():
+            for value in wanted:
+                if not any(_matches(value, getattr(cell, field)) for cell in kept):
+                    raise InputError(
+                        f"--{field} {value} leaves no cell. Choose among: "
+                        + some([cell_name(cell) for cell in cells], most=20)
+                    )
+
+
+def _matches(wanted: str | float, found: str | float | None) -> bool:
+    if isinstance(wanted, float) and isinstance(found, float):
+        return math.isclose(wanted, found, rel_tol=1e-5)  # tables print six digits
+    return wanted == found
+
+
+@dataclass(frozen=True)
+class Report:
+    runs: Sequence[Results]
+    selection: Selection = Selection()
+
+    @cached_property
+    def named_runs(self) -> dict[str, Results]:
+        """Each run under the last part of its location, or under as many as tell it apart."""
+        paths = [PurePosixPath(run.store.location).parts for run in self.runs]
+        for depth in range(1, max(map(len, paths)) + 1):
+            names = [str(PurePosixPath(*parts[-depth:])) for parts in paths]
+            if len(set(names)) == len(set(paths)):
+                break
+        return dict(zip(names, self.runs, strict=True))
+
+    @cached_property
+    def sources(self) -> list[tuple[str, CellResults | LogResults]]:
+        """The chosen cells, each with its run's name."""
+        every = [(name, found) for name, run in self.named_runs.items() for found in run.sources]
+        self.selection.verify([found.cell for _, found in every])
+        return [(name, found) for name, found in every if self.selection.keeps(found.cell)]
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        return list(self._curves())
+
+    @cached_property
+    def grids(self) -> dict[str, tuple[float, ...]]:
+        """For each norm that has a curve, the radii that any of the runs asks about."""
+        radii: dict[str, set[float]] = {curve.norm: set() for curve in self.curves}
+        for run in self.runs:
+            for norm, asked in run.manifest.certify.radii.items():
+                radii.get(norm, set()).update(asked)
+        return {norm: tuple(sorted(asked)) for norm, asked in radii.items()}
+
+    @cached_property
+    def failures(self) -> list[dict[str, Any]]:
+        """Rows of `failures`, but for those of cells that the selection leaves out."""
+        rows = []
+        for name, run in self.named_runs.items():
+            cells = {cell.cell_id: cell for cell in run.manifest.cells}
+            for row in run.failures.to_pylist():
+                cell, models = cells.get(row["cell_id"]), self.selection.model
+                if self.selection.keeps(cell) if cell else not models or row["model"] in models:
+                    rows.append(
+                        {"run": name, "cell": cell_name(cell) if cell else row["model"]} | row
+                    )
+        return rows
+
+    def in_norm(self, norm: str) -> list[Curve]:
+        return [curve for curve in self.curves if curve.norm == norm]
+
+    def _curves(self) -> Iterator[Curve]:
+        @cache
+        def plan(run: str, name: str) -> Any:
+            return self.named_runs[run].store.plan(name).sort_by("example")
+
+        for run, found in self.sources:
+            if isinstance(found, CellResults):
+                yield from curves_of_cell(run, found, plan(run, found.cell.plan))
+            elif found.cell.norm in found.certify.radii:
+                yield curve_of_log(run, found)

@@ -1,0 +1,135 @@
+"""The tables of certified accuracy, and of what stands behind it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+
+from raycert.report.curves import Curve, Entry, name_of, varying
+from raycert.report.table import Row, Table, Value
+from raycert.report.wording import counted, percent, radius_name, rounded_down
+
+OUT_OF_REACH, VACUOUS, INCOMPLETE, LOWER_BOUND = "-", "n/a", "*", "+"
+LEGEND = {
+    OUT_OF_REACH: "out of reach: even n unanimous votes would not certify this radius.",
+    VACUOUS: "this certificate gives radius 0 under this noise, whatever the votes.",
+    INCOMPLETE: "INCOMPLETE: examples with no result count as not certified.",
+    LOWER_BOUND: "a lower bound: adaptive sampling did not stop for it, and more draws could "
+    "raise it.",
+}
+
+
+def accuracy_table(curves: Sequence[Curve], grid: Sequence[float], *, intervals: bool) -> Table:
+    """One norm's table. The best entry of each column is marked, within each dataset."""
+    entries = [curve.entries(grid) for curve in curves]
+    rivals: dict[str | None, list[list[float]]] = defaultdict(list)
+    for curve, row in zip(curves, entries, strict=True):
+        rivals[curve.cell.dataset].append([entry.certified_accuracy for entry in row])
+    best = {
+        dataset: [max(column) if len(rows) > 1 else None for column in zip(*rows, strict=True)]
+        for dataset, rows in rivals.items()
+    }
+    values = [
+        [
+            accuracy_value(curve, entry, intervals=intervals)._replace(
+                best=0 < entry.certified_accuracy == most
+            )
+            for entry, most in zip(row, best[curve.cell.dataset], strict=True)
+        ]
+        for curve, row in zip(curves, entries, strict=True)
+    ]
+    names = [radius_name(radius) for radius in grid]
+    if len({examples_of(curve) for curve in curves}) > 1:
+        names.insert(0, "examples")
+        values = [[Value(examples_of(c)), *row] for c, row in zip(curves, values, strict=True)]
+    return _table(f"Certified accuracy (%) at each {curves[0].norm} radius", curves, names, values)
+
+
+def summary_table(curves: Sequence[Curve]) -> Table:
+    names = ["examples", "abstained (%)", "average radius", "radius limit"]
+    values = [
+        [
+            Value(examples_of(curve)),
+            _abstained(curve),
+            Value(rounded_down(curve.average_radius), mark_of(curve, curve.adaptive)),
+            Value("" if curve.reach is None else rounded_down(curve.reach)),
+        ]
+        for curve in curves
+    ]
+    notes = [
+        "The average certified radius is over all planned examples, with 0 for each that is not "
+        "certified. The limit is the largest radius that n draws could certify."
+    ]
+    if any(curve.adaptive for curve in curves):
+        notes.append("Adaptive votes give no abstention rate: hopeless examples are dropped early.")
+    return _table(f"Abstentions and {curves[0].norm} radii", curves, names, values, notes)
+
+
+def accuracy_value(curve: Curve, entry: Entry, *, intervals: bool) -> Value:
+    if entry.out_of_reach:
+        return Value(VACUOUS if curve.vacuous else OUT_OF_REACH)
+    decimals = decimals_for(curve)
+    text = percent(Fraction(entry.certified, curve.cell.examples), decimals)
+    value = Value(text, mark_of(curve, entry.lower_bound))
+    if not intervals:
+        return value
+    low, high = entry.ci_low, entry.ci_high
+    return value._replace(
+        detail=f"[{percent(low, decimals)}, {percent(high, decimals, up=True)}]",
+        brief=f"{percent(low, decimals - 1)}-{percent(high, decimals - 1, up=True)}",
+    )
+
+
+def decimals_for(curve: Curve) -> int:
+    return 1 if curve.cell.examples <= 1000 else 2
+
+
+def mark_of(curve: Curve, lower_bound: bool) -> str:
+    return INCOMPLETE if curve.missing else LOWER_BOUND if lower_bound else ""
+
+
+def examples_of(curve: Curve) -> str:
+    planned = f"{curve.cell.examples:,}"
+    return f"{len(curve.radii):,} of {planned}" if curve.missing else planned
+
+
+def in_common(curves: Sequence[Curve], shown: Sequence[str]) -> str:
+    """What all these curves share, beyond the labels that are `shown` for each."""
+    facts = [name_of(curves[0], [n for n in curves[0].labels if n not in (*shown, "run")])]
+    for each in zip(*map(_settings, curves), strict=True):
+        facts.append(each[0] if len(set(each)) == 1 else "")
+    return ", ".join(filter(None, facts))
+
+
+def legend(rows: Iterable[Row]) -> list[str]:
+    used = {sign for row in rows for value in row.values for sign in (value.text, value.mark)}
+    return [f"({sign}) {meaning}" for sign, meaning in LEGEND.items() if sign in used]
+
+
+def _settings(curve: Curve) -> tuple[str, str, str]:
+    cell = curve.cell
+    examples = f"{examples_of(curve)} examples" if curve.missing else ""
+    draws = f"adaptive n<={cell.n:,}" if curve.adaptive else f"n={cell.n:,}" if cell.n else ""
+    alpha = f"alpha={curve.alpha:g}" if curve.alpha else ""
+    return examples or counted(cell.examples, "example"), draws, alpha
+
+
+def _abstained(curve: Curve) -> Value:
+    if curve.abstained is None:
+        return Value("")
+    share = Fraction(curve.abstained, curve.cell.examples)
+    return Value(percent(share, decimals_for(curve), up=True), mark_of(curve, False))
+
+
+def _table(
+    title: str,
+    curves: Sequence[Curve],
+    names: Sequence[str],
+    values: Sequence[Sequence[Value]],
+    notes: Sequence[str] = (),
+) -> Table:
+    shown = varying(curves) or ["model"]
+    rows = [
+        Row([curve.labels[name] for name in shown], row)
+        for curve, row in zip(curves, values, strict=True)
+    ]
+    return Table(title, in_common(curves, shown), shown, names, rows, [*legend(rows), *notes])
