@@ -1,7 +1,8 @@
 """What the driver asks of a worker, and what comes back. Plain data, with no torch in it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from raycert.errors import RaycertError
 from raycert.sweep.cells import Cell
@@ -87,3 +88,29 @@ class Sampled:
 
 Job = Identify | Probe | Unit
 Answer = str | Preflight | Sampled
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A job raised, hung or lost its worker. It may go better elsewhere."""
+
+    reason: str
+
+
+class Outcome(NamedTuple):
+    job: Job
+    result: Answer | CellError | Lost
+
+
+class Pool(Protocol):
+    """Workers, in this process or on Ray."""
+
+    @property
+    def size(self) -> int:
+        """How many workers there are, or are about to be."""
+
+    def step(self, next_job: Callable[[str | None], Job | None]) -> list[Outcome]:
+        """Give idle workers a job each, and return what ends within a moment.
+
+        `next_job` is told the `classifier_id` that the worker holds.
+        """

@@ -52,6 +52,11 @@ class Scheme(ABC):
     def stages(self) -> tuple[int, ...]:
         """The number of draws in each stage."""
 
+    @property
+    def typical_draws(self) -> int:
+        """A rough figure for one example. Adaptive tables have needed about a fifteenth of n."""
+        return max(self.stages[0], self.n // 15) if self.adaptive else sum(self.stages)
+
     @abstractmethod
     def next_stages(self, stored: Collection[int]) -> list[int]:
         """What to sample now, for an example that is not done."""

@@ -47,6 +47,14 @@ class Cell:
         return math.prod(self.shape)
 
     @property
+    def std(self) -> float:
+        return rounded_std(self.measure, self.dim)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {describe(self.measure)}"
+
+    @property
     def is_opaque(self) -> bool:
         """Whether only building the model can tell which weights it has."""
         return any(network.weights is None for network in self.model.networks)
@@ -76,6 +84,15 @@ class Cell:
             sampling=[sampling.scheme, sampling.n, sampling.seed],
             n0=sampling.n0 if sampling.scheme == "fixed" else None,
         )
+
+
+def rounded_std(measure: Measure, d: int) -> float:
+    """To twelve digits, so that a `std` of 0.25 does not come back as 0.25000000000000006."""
+    return float(f"{measure.std(d):.12g}")
+
+
+def describe(measure: Measure) -> str:
+    return f"{measure.name} {measure.parameter}={measure.scale:.4g}"
 
 
 def _network_identity(network: Network, digests: Digests) -> dict[str, Any]:

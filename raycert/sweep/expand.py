@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from raycert import locations, usercode
 from raycert.errors import InputError
 from raycert.maths.measures import Measure
-from raycert.sweep.cells import Cell, Digests
+from raycert.sweep.cells import Cell, Digests, rounded_std
 from raycert.sweep.fields import PLACEHOLDER, missing
 from raycert.sweep.model import Model, Network
 from raycert.sweep.problems import Key, Problem
@@ -28,8 +28,7 @@ def variants(sweep: Sweep, d: int) -> Iterator[Variant]:
     for name, model in sweep.models.items():
         measures = [measure for entry in sweep.noise_of(model) for measure in entry.measures(d)]
         for measure in dict.fromkeys(measures):
-            # Twelve digits, so that a `std` of 0.25 does not come back as 0.25000000000000006.
-            std = float(f"{measure.std(d):.12g}")
+            std = rounded_std(measure, d)
             values = {"measure": measure.name, "scale": measure.scale, "std": std}
             try:
                 denoiser = model.denoiser and _filled(model.denoiser, values)

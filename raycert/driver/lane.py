@@ -1,0 +1,126 @@
+"""The jobs of one cell: its preflight, units of a few seconds each, and retries."""
+
+from collections import Counter, deque
+from itertools import groupby
+
+import pyarrow.compute as pc
+
+from raycert.driver.ledger import Ledger
+from raycert.driver.planning import Plan
+from raycert.store.schemas import Failure, Vote
+from raycert.sweep.cells import Cell
+from raycert.work import CellError, Job, Lost, Outcome, Piece, Preflight, Probe, Sampled, Unit
+
+UNIT_SECONDS = 4.0  # what a lost worker costs at most
+SHORTEST_UNIT_SECONDS = 0.1  # below this, the call itself shows in the cost
+TRIES = 4
+SPLIT = 8
+HOPELESS = 20  # examples that lose every try, with no vote from any, before the cell is given up
+
+
+class Lane:
+    def __init__(self, cell: Cell, ledger: Ledger, plan: Plan) -> None:
+        self.cell, self.ledger = cell, ledger
+        self.preflight: Preflight | None = None
+        self.error: str | None = None
+        self.in_flight = 0
+        self.draws = 0
+        self._plan = plan
+        self._left_at_first = ledger.left
+        self._retries: deque[tuple[Piece, ...]] = deque()
+        self._losses: Counter[tuple[Piece, ...]] = Counter()
+        self._given_up = 0
+        self._rate = 1.0
+        self._seconds = SHORTEST_UNIT_SECONDS  # grows, so that the first votes come at once
+
+    @property
+    def finished(self) -> bool:
+        return not self.in_flight and (self.error is not None or not self.ledger.left)
+
+    @property
+    def examples_left(self) -> float:
+        """In fractions of an example, so that progress shows while a long one is sampled."""
+        if self.error is not None:
+            return 0
+        if self.ledger.scheme.adaptive:
+            return self.ledger.left - self.ledger.underway / 2
+        unseen = self._left_at_first - self.draws / self.ledger.scheme.typical_draws
+        return min(self.ledger.left, max(unseen, 0))
+
+    @property
+    def failures(self) -> list[Failure]:
+        reasons: dict[int | None, str] = {None: self.error} if self.error else {}
+        reasons.update(sorted(self.ledger.failures.items()))
+        return [Failure(self.cell.id, self.cell.name, *failed) for failed in reasons.items()]
+
+    def has_job(self) -> bool:
+        if self.error is not None or not self.ledger.left:
+            return False
+        if self.preflight is None:
+            return not self.in_flight
+        return bool(self._retries) or self.ledger.has_pieces()
+
+    def next_job(self, workers: int, draws_ahead: int) -> Job:
+        """Call only when `has_job`."""
+        self.in_flight += 1
+        if self.preflight is None:
+            return Probe(self.cell, self._plan.preflight_examples, draws_ahead)
+        if self._retries:
+            return Unit(self.cell, self._retries.popleft(), draws_ahead)
+        # Units shrink towards the end, so that no worker is left to finish alone.
+        share = max(self.ledger.draws_at_hand() / workers, self._rate * SHORTEST_UNIT_SECONDS)
+        draws = max(min(self._rate * self._seconds, share), self.preflight.batch_size)
+        return Unit(self.cell, self.ledger.take(int(draws)), draws_ahead)
+
+    def settle(self, outcome: Outcome) -> list[Vote]:
+        """Take in how a job ended, and return the stages that it made whole."""
+        self.in_flight -= 1
+        job, result = outcome
+        if isinstance(result, Sampled):
+            self._pace(result)
+            return self.ledger.record(result)
+        if isinstance(result, Preflight):
+            self.preflight, self._rate = result, result.draws_per_second
+            self.error = label_mismatch(self._plan, result)
+        elif isinstance(result, CellError):
+            self.error = str(result)
+        elif isinstance(result, Lost):
+            self._retry(job.pieces if isinstance(job, Unit) else (), result.reason)
+        return []
+
+    def _pace(self, sampled: Sampled) -> None:
+        draws = sum(tally.piece.stop - tally.piece.start for tally in sampled.tallies)
+        seconds = sum(tally.seconds for tally in sampled.tallies)
+        self.draws += draws
+        if seconds > 0:
+            self._rate = draws / seconds
+        self._seconds = min(4 * self._seconds, UNIT_SECONDS)
+
+    def _retry(self, pieces: tuple[Piece, ...], reason: str) -> None:
+        """Split a lost unit until an input stands alone, so that its neighbours take no blame."""
+        examples = [tuple(own) for _, own in groupby(pieces, lambda piece: piece.example)]
+        if len(examples) > 1:
+            size = -(-len(examples) // SPLIT)
+            groups = (examples[first : first + size] for first in range(0, len(examples), size))
+            self._retries.extend(sum(group, ()) for group in groups)
+            return
+        self._losses[pieces] += 1
+        if self._losses[pieces] < TRIES:
+            self._retries.extend([pieces] if pieces else [])
+        elif not pieces:
+            self.error = f"the preflight failed {TRIES} times: {reason}"
+        else:
+            self.ledger.set_aside(pieces[0].example, f"failed {TRIES} times: {reason}")
+            self._given_up += 1
+            if self._given_up >= HOPELESS and not self.draws:
+                self.error = f"every example so far has failed: {reason}"
+
+
+def label_mismatch(plan: Plan, preflight: Preflight) -> str | None:
+    largest = pc.max(plan.examples["label"]).as_py()
+    if largest < preflight.num_classes:
+        return None
+    return (
+        f"the dataset has label {largest}, but the model has {preflight.num_classes} classes, "
+        f"0 to {preflight.num_classes - 1}: number the labels from 0, in the model's order"
+    )

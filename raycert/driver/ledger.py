@@ -1,0 +1,136 @@
+"""What is left to sample in one cell."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from raycert.analysis.derive import CellResults
+from raycert.driver.parts import Parts
+from raycert.store import schemas
+from raycert.store.schemas import Vote
+from raycert.work import Piece, Sampled, block_rows
+
+MAX_PIECES = 1024  # each may cost a worker the loading of an input
+
+
+@dataclass
+class _Underway:
+    input_digest: str
+    stages: dict[int, Vote]
+    awaited: int = 0  # stages that are queued or being sampled
+
+
+class Ledger:
+    """Hands out pieces, and turns their tallies into whole stages. Holds only open examples."""
+
+    def __init__(self, stored: CellResults, plan: pa.Table, parts: Parts) -> None:
+        self.scheme = stored.scheme
+        self.done = len(stored.done)
+        self.failures: dict[int, str] = {}
+        self._cell_id = stored.cell.cell_id
+        self._certify = stored.sampled_for
+        self._block = block_rows(stored.cell.dim)
+        self._plan, self._parts = plan, parts
+
+        self._examples = plan["example"].to_numpy()
+        self._waiting = np.flatnonzero(~np.isin(self._examples, stored.done))
+        self._begun = stored.votes.filter(~np.isin(stored.votes["example"].to_numpy(), stored.done))
+        self._begun_examples = self._begun["example"].to_numpy()
+        self._underway: dict[int, _Underway] = {}
+        self._queue: deque[Piece] = deque()
+
+    @property
+    def left(self) -> int:
+        """Examples that are neither done nor set aside."""
+        return len(self._waiting) + len(self._underway)
+
+    @property
+    def underway(self) -> int:
+        return len(self._underway)
+
+    def draws_at_hand(self) -> int:
+        """Roughly the draws that could be handed out without waiting for an answer."""
+        opening = sum(self.scheme.stages[stage] for stage in self.scheme.next_stages(()))
+        return opening * len(self._waiting) + sum(p.stop - p.start for p in self._queue)
+
+    def has_pieces(self) -> bool:
+        return bool(self._queue) or len(self._waiting) > 0
+
+    def take(self, draws: int) -> tuple[Piece, ...]:
+        """Pieces of about `draws` in all: many short stages, or a part of a long one."""
+        pieces: list[Piece] = []
+        while draws > 0 and len(pieces) < MAX_PIECES and self.has_pieces():
+            if not self._queue:
+                self._begin_next()
+            piece = self._queue.popleft()
+            cut = piece.start + -(-draws // self._block) * self._block
+            if cut < piece.stop:
+                self._queue.appendleft(piece._replace(start=cut))
+                piece = piece._replace(stop=cut)
+            pieces.append(piece)
+            draws -= piece.stop - piece.start
+        return tuple(sorted(pieces))
+
+    def record(self, sampled: Sampled) -> list[Vote]:
+        """The stages that are now whole. Queues what the scheme wants next for their examples."""
+        votes, ripe = [], []
+        for (
+            example,
+            stage,
+            start,
+            stop,
+        ), label, digest, classes, counts, seconds in sampled.tallies:
+            state = self._underway.get(example)
+            if state and digest != state.input_digest:
+                self.set_aside(
+                    example, "the worker read other data than the driver: sync the copies"
+                )
+                continue
+            counted = (label, stop - start, classes, counts, digest, seconds, sampled.device, start)
+            part = Vote(self._cell_id, example, stage, *counted)
+            if vote := self._parts.add(part, self.scheme.stages[stage]):
+                votes.append(vote)
+                if state and stage not in state.stages:
+                    state.stages[stage] = vote
+                    state.awaited -= 1
+                    ripe += [] if state.awaited else [example]
+        for example, reason in sampled.failures.items():
+            self.set_aside(example, reason)
+        self._advance(sorted(example for example in ripe if example in self._underway))
+        return votes
+
+    def set_aside(self, example: int, reason: str) -> None:
+        if self._underway.pop(example, None):
+            self.failures[example] = reason
+            self._queue = deque(piece for piece in self._queue if piece.example != example)
+
+    def _begin_next(self) -> None:
+        place, self._waiting = self._waiting[0], self._waiting[1:]
+        example = int(self._examples[place])
+        first, end = self._begun_examples.searchsorted([example, example + 1])
+        stored = schemas.to_votes(self._begun.slice(first, end - first)) if end > first else []
+        digest = self._plan["input_digest"][place].as_py()
+        self._underway[example] = _Underway(digest, {vote.stage: vote for vote in stored})
+        self._enqueue(example)
+
+    def _advance(self, examples: list[int]) -> None:
+        if not examples:
+            return
+        rows = [vote for e in examples for _, vote in sorted(self._underway[e].stages.items())]
+        done = set(self.scheme.done(schemas.from_rows(rows, schemas.VOTES), self._certify).tolist())
+        self.done += len(done)
+        for example in examples:
+            if example in done:
+                del self._underway[example]
+            else:
+                self._enqueue(example)
+
+    def _enqueue(self, example: int) -> None:
+        state = self._underway[example]
+        for stage in self.scheme.next_stages(state.stages):
+            key = self._cell_id, example, stage, state.input_digest
+            gaps = self._parts.gaps(key, self.scheme.stages[stage])
+            self._queue.extend(Piece(example, stage, *gap) for gap in gaps)
+            state.awaited += 1

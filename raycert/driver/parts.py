@@ -1,0 +1,75 @@
+"""Stages that are sampled in several pieces, kept until they are whole."""
+
+from collections import Counter
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raycert.analysis.votes import KEY
+from raycert.store import schemas
+from raycert.store.schemas import Vote
+
+Key = tuple[str, int, int, str]  # cell, example, stage, input digest
+
+
+class Parts:
+    """Each draw of a stage is held at most once, however often it is added."""
+
+    def __init__(self) -> None:
+        self._parts: dict[Key, list[Vote]] = {}
+
+    @classmethod
+    def unfinished(cls, stored: pa.Table, votes: pa.Table) -> Self:
+        """The stored parts, less those of whole stages, which a kill in mid-commit leaves."""
+        parts = cls()
+        for part in schemas.to_votes(stored):
+            parts._keep(part)
+        nearby = votes.filter(pc.is_in(votes["example"], stored["example"].combine_chunks()))
+        for whole in zip(*nearby.select(KEY).to_pydict().values(), strict=True):
+            parts._parts.pop(whole, None)
+        return parts
+
+    @property
+    def rows(self) -> list[Vote]:
+        return [part for parts in self._parts.values() for part in parts]
+
+    def add(self, part: Vote, size: int) -> Vote | None:
+        """The whole stage of `size` draws, if `part` completes it."""
+        parts = self._keep(part)
+        if sum(kept.n for kept in parts) < size:
+            return None
+        del self._parts[_key(part)]
+        return _joined(parts) if len(parts) > 1 else part
+
+    def gaps(self, key: Key, size: int) -> list[tuple[int, int]]:
+        """The ranges of a stage's draws that are still to be sampled."""
+        held = sorted((part.start, part.start + part.n) for part in self._parts.get(key, ()))
+        starts = [0, *(stop for _, stop in held)]
+        stops = [*(start for start, _ in held), size]
+        return [(start, stop) for start, stop in zip(starts, stops, strict=True) if start < stop]
+
+    def _keep(self, part: Vote) -> list[Vote]:
+        parts = self._parts.setdefault(_key(part), [])
+        if all(part.start >= p.start + p.n or p.start >= part.start + part.n for p in parts):
+            parts.append(part)
+        return parts
+
+
+def _key(vote: Vote) -> Key:
+    return vote.cell_id, vote.example, vote.stage, vote.input_digest
+
+
+def _joined(parts: list[Vote]) -> Vote:
+    total: Counter[int] = Counter()
+    for part in parts:
+        total.update(dict(zip(part.classes, part.counts, strict=True)))
+    classes = sorted(total)
+    return parts[0]._replace(
+        n=total.total(),
+        classes=classes,
+        counts=[total[name] for name in classes],
+        seconds=sum(part.seconds for part in parts),
+        device=" + ".join(sorted({part.device for part in parts})),
+        start=0,
+    )

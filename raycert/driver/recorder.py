@@ -1,0 +1,147 @@
+"""Getting what arrives into storage: the first votes at once, and then every few seconds."""
+
+import platform
+import time
+import uuid
+from collections.abc import Callable
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+from raycert.analysis.results import Results
+from raycert.driver.parts import Parts
+from raycert.errors import RaycertError
+from raycert.store import schemas
+from raycert.store.journal import Journal
+from raycert.store.manifest import Manifest
+from raycert.store.schemas import Failure, Vote
+from raycert.store.store import FAILURES, PARTS, Store
+from raycert.work import Preflight
+
+COMMIT_SECONDS = 5.0
+PUBLISH_SECONDS = 15.0
+PUBLISH_SHARE = 0.02  # of the driver's time, since deriving grows with the run
+OUTAGE_SECONDS = 60.0
+LIBRARIES = {"raycert", "torch", "torchvision", "timm", "ray", "numpy", "scipy", "pyarrow"}
+
+
+class Recorder:
+    """The writes of one attempt."""
+
+    def __init__(self, store: Store, manifest: Manifest, tell: Callable[[str], None]) -> None:
+        self._store, self._manifest, self._tell = store, manifest, tell
+        self._records = {record.cell_id: record for record in manifest.cells}
+        self._attempt = _new_attempt(manifest)
+        self._journal = Journal(store, self._attempt["id"])
+        self._arrived: list[Vote] = []
+        self._stored: dict[str, list[Any]] = {}
+        self._commit_at = self._publish_at = 0.0
+        self.parts = Parts()
+        self.patience = OUTAGE_SECONDS
+
+    def begin(self) -> Results:
+        """Make this sweep the run's current one, with every table readable from now on."""
+        self._store.write_manifest(self._manifest)
+        if not self._store.folder.names("votes", ".parquet"):
+            self._store.write("votes/empty.parquet", schemas.VOTES.empty_table())
+        self._write_if_changed(FAILURES, [], schemas.FAILURES)
+        self._store.write_attempt(self._attempt)
+        results = self._publish()
+        self.parts = Parts.unfinished(self._store.parts(), results.votes)
+        return results
+
+    def add(self, votes: list[Vote], draws: int, device: str) -> None:
+        self._arrived += votes
+        if draws and not self._attempt["draws"]:
+            self._commit_at = 0.0
+        self._attempt["draws"] += draws
+        self._attempt["devices"] = sorted({device, *self._attempt["devices"]})
+
+    def add_preflight(self, cell_id: str, found: Preflight) -> None:
+        names = "num_classes", "clean_accuracy", "noisy_accuracy", "disagreement", "warnings"
+        measured = {name: getattr(found, name) for name in names}
+        self._records[cell_id] = self._records[cell_id].model_copy(update=measured)
+        self._attempt["engines"][cell_id] = f"{found.engine}, batch {found.batch_size}"
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._commit_at
+
+    def commit(self, failures: list[Failure]) -> None:
+        self._commit_at = time.monotonic() + COMMIT_SECONDS
+        self._outlasting_outage(lambda: self._commit(failures))
+        if time.monotonic() >= self._publish_at:
+            self._outlasting_outage(self._publish)
+
+    def end(self, failures: list[Failure], outcome: str) -> Results:
+        self._attempt |= {"finished": _now().isoformat(), "outcome": outcome}
+        self._outlasting_outage(lambda: self._commit(failures))
+        results: Results = self._outlasting_outage(self._publish)
+        return results
+
+    def _commit(self, failures: list[Failure]) -> None:
+        # Votes go first: if the parts that they were made of outlive them, nothing is lost.
+        if self._arrived:
+            self._journal.append(schemas.from_rows(self._arrived, schemas.VOTES))
+            self._arrived = []
+        self._write_if_changed(PARTS, self.parts.rows, schemas.PARTS)
+        self._write_if_changed(FAILURES, failures, schemas.FAILURES)
+        if (cells := tuple(self._records.values())) != self._manifest.cells:
+            manifest = self._manifest.model_copy(update={"cells": cells})
+            self._store.write_manifest(manifest)
+            self._manifest = manifest
+        self._store.write_attempt(self._attempt | {"updated": _now().isoformat()})
+        self._journal.merge()
+
+    def _write_if_changed(self, name: str, rows: list[Any], schema: Any) -> None:
+        if rows != self._stored.get(name):
+            self._store.write(name, schemas.from_rows(rows, schema))
+            self._stored[name] = rows
+
+    def _publish(self) -> Results:
+        began = time.monotonic()
+        results = Results(self._store, self._manifest)
+        results.publish()
+        cost = time.monotonic() - began
+        self._publish_at = time.monotonic() + max(PUBLISH_SECONDS, cost / PUBLISH_SHARE)
+        return results
+
+    def _outlasting_outage(self, write: Callable[[], Any]) -> Any:
+        """Sampling waits while storage is down, so that unstored votes do not pile up."""
+        deadline = None
+        while True:
+            try:
+                return write()
+            except OSError as error:
+                cause = f"cannot write to {self._store.location} ({error})"
+                if deadline is None:
+                    deadline = time.monotonic() + self.patience
+                    self._tell(f"Warning: {cause}. Trying again for {self.patience:g} s.")
+                if time.monotonic() >= deadline:
+                    self.patience = 0
+                    raise RaycertError(
+                        f"{cause}. What was stored is intact: free some space or restore access, "
+                        "and the same command resumes"
+                    ) from error
+                time.sleep(min(1.0, self.patience))
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def _new_attempt(manifest: Manifest) -> dict[str, Any]:
+    installed = (found for name in sorted(LIBRARIES) for found in metadata.distributions(name=name))
+    return {
+        # Sorts by time, which makes the oldest vote of a key the one that counts.
+        "id": f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:8]}",
+        "format": schemas.FORMAT,
+        "started": _now().isoformat(),
+        "finished": None,
+        "outcome": "unfinished",
+        "versions": {"python": platform.python_version()} | {d.name: d.version for d in installed},
+        "devices": [],
+        "engines": {},
+        "draws": 0,
+        "sweep": manifest.sweep,
+    }

@@ -1,0 +1,89 @@
+"""Starting workers only once there is a job for them, and stopping cleanly on a signal."""
+
+import signal
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from functools import cached_property
+from types import FrameType
+
+from raycert.driver.lane import TRIES
+from raycert.errors import Interrupted
+from raycert.sweep.cells import Cell
+from raycert.sweep.sweep import Resources
+from raycert.work import Answer, CellError, Identify, Job, Lost, Pool
+
+OpenPool = Callable[[Resources, Callable[[str], None]], AbstractContextManager[Pool]]
+
+
+def inline(resources: Resources, tell: Callable[[str], None]) -> AbstractContextManager[Pool]:
+    from raycert.driver.inline import InlinePool
+
+    return nullcontext(InlinePool(resources))
+
+
+class Workers(ExitStack):
+    def __init__(self, open_pool: OpenPool, resources: Resources, tell: Callable[[str], None]):
+        super().__init__()
+        self._open = lambda: open_pool(resources, tell)
+        self._signal: int | None = None
+
+    @cached_property
+    def pool(self) -> Pool:
+        # Twice: Ray must not be left half started, and starting it replaces the handlers.
+        self.enter_context(self._noting_signals())
+        pool = self.enter_context(self._open())
+        self.enter_context(self._noting_signals())
+        return pool
+
+    def check_signal(self) -> None:
+        if self._signal is not None:
+            raise Interrupted(self._signal)
+
+    def gather(self, jobs: Iterable[Job]) -> dict[str, Answer | CellError]:
+        """The answers to one job per cell, by `Cell.id`."""
+        waiting = deque(jobs)
+        expected = len(waiting)
+        answers: dict[str, Answer | CellError] = {}
+        losses: Counter[str] = Counter()
+        while len(answers) < expected:
+            for job, result in self.pool.step(lambda _: waiting.popleft() if waiting else None):
+                losses[job.cell.id] += isinstance(result, Lost)
+                if not isinstance(result, Lost):
+                    answers[job.cell.id] = result
+                elif losses[job.cell.id] < TRIES:
+                    waiting.append(job)
+                else:
+                    answers[job.cell.id] = CellError(f"failed {TRIES} times: {result.reason}")
+            self.check_signal()
+        return answers
+
+    def identified(self, cells: list[Cell]) -> tuple[list[Cell], dict[str, str]]:
+        """The cells with their builders' own weights hashed in, and why some would not build."""
+        opaque = {cell.classifier_id: cell for cell in cells if cell.is_opaque}
+        answers = self.gather(map(Identify, opaque.values()))
+        found, errors = [], {}
+        for cell in cells:
+            answer = answers[opaque[cell.classifier_id].id] if cell.is_opaque else None
+            if isinstance(answer, CellError):
+                errors[cell.id] = str(answer)
+            found.append(replace(cell, state=answer) if isinstance(answer, str) else cell)
+        return found, errors
+
+    @contextmanager
+    def _noting_signals(self) -> Iterator[None]:
+        def note(number: int, frame: FrameType | None) -> None:
+            if self._signal is not None:
+                raise Interrupted(number)  # a second signal does not wait for the unit to end
+            self._signal = number
+
+        on_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
+        before = {number: signal.signal(number, note) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler or signal.SIG_DFL)

@@ -1,0 +1,32 @@
+"""A worker on its device, as a pool sees it: every job is answered, even one that raises."""
+
+import torch
+
+from raycert.errors import InputError
+from raycert.sampling.worker import Worker
+from raycert.work import Answer, CellError, Job, Lost
+
+
+class Host:
+    def __init__(self, gpus: float | None, batch_size: int | None, threads: int | None) -> None:
+        """With `gpus` None, a GPU is used if there is one."""
+        has_gpu = gpus != 0 and torch.cuda.is_available()
+        if gpus and not has_gpu:
+            raise InputError(
+                f"'gpus_per_worker' is {gpus:g}, but torch {torch.__version__} finds no CUDA "
+                "device: remove that key to use the CPU, or check the driver and the torch build"
+            )
+        self._worker = Worker("cuda" if has_gpu else "cpu", batch_size)
+        self._threads = threads
+
+    def run(self, job: Job) -> Answer | CellError | Lost:
+        before = torch.get_num_threads()
+        torch.set_num_threads(self._threads or before)
+        try:
+            return self._worker.run(job)
+        except CellError as error:
+            return CellError(str(error))  # without its cause, which may not pickle
+        except (Exception, SystemExit) as error:
+            return Lost(f"{type(error).__name__}: {error}")
+        finally:
+            torch.set_num_threads(before)
