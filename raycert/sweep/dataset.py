@@ -5,8 +5,9 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import JsonValue, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
+from raycert import usercode
 from raycert.errors import InputError
 from raycert.sweep.fields import (
     Builder,
@@ -21,12 +22,23 @@ from raycert.sweep.fields import (
 )
 
 NAMES = ("mnist", "fashion_mnist", "cifar10", "cifar100", "svhn")
+SPLITS = ("test", "train", "validation")
+MAX_SIDE = 8192
+
+# The keys that say how to read a source, and those of them that each source has a use for.
+_READING = ("split", "x", "y", "layout", "class_map", "resize", "crop", "channels")
+_USES = {
+    "name": ("root", "split", "resize", "crop"),
+    "path": _READING,
+    "build": ("args", *(key for key in _READING if key != "split")),
+}
+Side = Annotated[Count, Field(le=MAX_SIDE)]
 
 
 class Dataset(Section):
     name: Annotated[str, one_of(NAMES)] | None = None
     root: Location | None = None
-    split: Annotated[Literal["test", "train"], one_of(["test", "train"])] = "test"
+    split: Annotated[str, one_of(SPLITS)] = "test"
     path: InputLocation | None = None
     build: Builder | None = None
     args: dict[str, JsonValue] = {}  # noqa: RUF012 (pydantic copies defaults)
@@ -34,8 +46,9 @@ class Dataset(Section):
     x: Text | None = None
     y: Text | None = None
     layout: Annotated[Literal["chw", "hwc"], one_of(["chw", "hwc"])] | None = None
-    resize: Count | None = None
-    crop: Count | None = None
+    resize: Side | None = None
+    crop: Side | None = None
+    channels: Count | None = None
     class_map: InputLocation | None = None
     bounds: tuple[Number, Number] = (0.0, 1.0)
 
@@ -46,13 +59,55 @@ class Dataset(Section):
     seed: Whole = 0
     limit: Count | None = None
 
+    @field_validator("build")
+    @classmethod
+    def _names_a_function(cls, build: str | None) -> str | None:
+        if build and (":" not in build or usercode.kind(build) not in ("file", "module")):
+            raise ValueError(
+                "write it as file.py:function or package.module:function; for one of "
+                "torchvision's sets, use 'name'"
+            )
+        return build
+
+    @field_validator("channels")
+    @classmethod
+    def _is_grey_or_rgb(cls, channels: int | None) -> int | None:
+        if channels not in (None, 1, 3):
+            raise ValueError("use 1 for greyscale or 3 for RGB")
+        return channels
+
+    @field_validator("bounds")
+    @classmethod
+    def _rise(cls, bounds: tuple[float, float]) -> tuple[float, float]:
+        if bounds[0] >= bounds[1]:
+            raise ValueError("give the lowest value and then the highest, as in [0, 1]")
+        return bounds
+
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if sum(source is not None for source in (self.name, self.path, self.build)) != 1:
+        sources = [key for key in _USES if getattr(self, key) is not None]
+        if len(sources) != 1:
             raise ValueError("give exactly one of 'name', 'path' and 'build'")
+        self.refuse_unless(_USES[sources[0]], f"'{sources[0]}'", ("root", "args", *_READING))
         if self.name and self.root is None:
             raise ValueError("add 'root', the folder that holds the set or is to receive it")
+        if self.name and self.split == "validation":
+            raise ValueError(f"{self.name} has no validation split: use test or train")
+        if self.resize and self.crop and self.crop > self.resize:
+            raise ValueError(
+                "'crop' is cut from the resized image: make it no larger than 'resize'"
+            )
+        if self.stop is not None and self.stop <= self.start:
+            raise ValueError("'stop' is the first example left out: make it larger than 'start'")
         return self
+
+    def refuse_unless(
+        self, used: tuple[str, ...], source: str, among: tuple[str, ...] = _READING
+    ) -> None:
+        """Refuse a key that is set but that `source` would ignore."""
+        for key in among:
+            if key not in used and getattr(self, key) != Dataset.model_fields[key].default:
+                raise InputError(f"'{key}' has no meaning with {source}: remove it")
 
     @property
     def title(self) -> str:

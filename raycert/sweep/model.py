@@ -1,9 +1,17 @@
 """An entry of `models`: everything between a noisy input and a vote."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, JsonValue, ValidationInfo, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from raycert import usercode
 from raycert.sweep.fields import (
     Builder,
     InputLocation,
@@ -11,11 +19,14 @@ from raycert.sweep.fields import (
     Positive,
     Section,
     Several,
+    Text,
     one_of,
 )
 from raycert.sweep.noise import Noise
 
 Precision = Literal["float32", "tf32", "bfloat16", "float16"]
+
+_BUILT_IN = usercode.CLASSIFIERS + usercode.DENOISERS
 
 
 class Normalize(Section):
@@ -41,7 +52,24 @@ class Network(Section):
     build: Builder
     args: dict[str, JsonValue] = {}  # noqa: RUF012 (pydantic copies defaults)
     weights: InputLocation | None = None
+    entry: Text | None = None
     allow_pickle: bool = False
+
+    @field_validator("build")
+    @classmethod
+    def _is_known(cls, build: str) -> str:
+        if ":" not in build and (name := build.lower().replace("-", "_")) in _BUILT_IN:
+            return name
+        usercode.kind(build)
+        return build
+
+    @model_validator(mode="after")
+    def _uses_every_key(self) -> Self:
+        if usercode.kind(self.build) == "exported" and (self.weights or self.args):
+            raise ValueError("a .pt2 program is complete as it is: remove 'weights' and 'args'")
+        if not self.weights and (self.entry or self.allow_pickle):
+            raise ValueError("'entry' and 'allow_pickle' say how to read 'weights': add that file")
+        return self
 
 
 class Model(Network):
@@ -63,6 +91,22 @@ class Model(Network):
                 f"{', '.join(NORMALIZERS)} or {{mean: ..., std: ...}}"
             )
         return value
+
+    @field_validator("build")
+    @classmethod
+    def _classifies(cls, build: str) -> str:
+        if build in usercode.DENOISERS:
+            raise ValueError(f"{build} is a denoiser: put it under a classifier's 'denoiser'")
+        return build
+
+    @field_validator("denoiser")
+    @classmethod
+    def _denoises(cls, denoiser: Network | None) -> Network | None:
+        if denoiser and denoiser.build in usercode.CLASSIFIERS:
+            raise ValueError(
+                f"{denoiser.build} is a classifier: use dncnn, or a builder of your own"
+            )
+        return denoiser
 
     @property
     def networks(self) -> tuple[Network, ...]:

@@ -1,0 +1,95 @@
+"""Datasets that are stored as numbers."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raycert.data.class_map import read_class_map
+from raycert.data.examples import CHUNK_BYTES, Example, Examples, Indices, Labels, digest
+from raycert.data.files import reading
+from raycert.data.labels import as_labels
+from raycert.data.rows import Rows
+from raycert.data.values import as_inputs, shaped
+from raycert.errors import InputError
+from raycert.sweep.dataset import Dataset
+
+Take = Callable[[Indices], tuple[NDArray[Any], NDArray[Any]]]
+
+
+class Arrays(Examples):
+    """Examples whose stored inputs and labels `take` gives, a batch at a time."""
+
+    def __init__(
+        self,
+        spec: Dataset,
+        where: str,
+        size: int,
+        take: Take,
+        layout: str | None = None,
+        first: int = 0,
+    ) -> None:
+        if not size:
+            raise InputError(f"{where} holds no examples: check how it was made")
+        self._spec, self._where, self._take = spec, where, take
+        self._layout = layout or spec.layout
+        self._names = read_class_map(spec.class_map)
+        with reading(where, "a dataset"):
+            sample, _ = take(np.array([first]))
+        self.size = size
+        self.shape = shaped(sample, spec, self._layout, where).shape[1:]
+        self._chunk = max(1, CHUNK_BYTES // (4 * max(sample.size, math.prod(self.shape), 16)))
+        self._is_scaled = sample.dtype == np.uint8 and spec.bounds == (0, 1)
+
+    @classmethod
+    def of(
+        cls,
+        spec: Dataset,
+        where: str,
+        x: Rows | NDArray[Any],
+        y: Rows | NDArray[Any],
+        layout: str | None = None,
+    ) -> Self:
+        if not x.shape or x.shape[:1] != y.shape[:1]:
+            raise InputError(
+                f"{where} has inputs of shape {x.shape} and labels of shape {y.shape}: "
+                "both must have one row for each example"
+            )
+        return cls(spec, where, x.shape[0], lambda rows: (x[rows], y[rows]), layout)
+
+    def _read(self, index: int) -> Example:
+        x, labels, digests = self._batch(np.array([index]))
+        return Example(x[0], int(labels[0]), digests[0])
+
+    def _survey(self, indices: Indices) -> tuple[Labels, list[str]]:
+        labels, digests, most = np.empty(len(indices), np.int64), [], np.float32(0)
+        for start in range(0, len(indices), self._chunk):
+            chunk = slice(start, start + self._chunk)
+            x, labels[chunk], found = self._batch(indices[chunk])
+            digests += found
+            most = max(most, x.max())
+        if self._is_scaled and most == np.float32(1) / 255:
+            raise InputError(
+                f"{self._where} holds only 0 and 1, but as uint8, which is divided by 255: "
+                "store floats or booleans"
+            )
+        return labels, digests
+
+    def _batch(self, indices: Indices) -> tuple[NDArray[np.float32], Labels, list[str]]:
+        with reading(self._where, "a dataset"):
+            inputs, stored_labels = self._take(indices)
+        x = as_inputs(inputs, indices, self._spec, self._layout, self._where)
+        if x.shape[1:] != self.shape:
+            raise InputError(
+                f"example {indices[0]} of {self._where} has shape {x.shape[1:]}, but the first "
+                f"has {self.shape}: give them all one shape"
+            )
+        labels = as_labels(stored_labels, indices, self._names, self._where)
+        content, step = x.reshape(-1).data, x[0].size
+        digests = [
+            digest(label, content[row * step : (row + 1) * step])
+            for row, label in enumerate(labels.tolist())
+        ]
+        return x, labels, digests

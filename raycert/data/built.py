@@ -1,0 +1,119 @@
+"""Datasets that a user's function returns."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+
+from raycert import usercode
+from raycert.data import columns, pictures
+from raycert.data.arrays import Arrays
+from raycert.data.examples import Example, Examples, Indices, Labels
+from raycert.data.seeding import seeded
+from raycert.errors import InputError
+from raycert.sweep.dataset import Dataset
+
+NO_LABEL = -1  # of an example that its dataset fails to give
+_MAX_FAILURES_IN_A_ROW = 32
+
+
+def open_built(spec: Dataset) -> Examples:
+    build = str(spec.build)
+    with seeded(), usercode.reporting(build):
+        built = usercode.load(build)(**spec.args)
+        if _is_pair_of_arrays(built):
+            spec.refuse_unless(("layout", "class_map", "resize", "crop"), "a pair of arrays")
+            return Arrays.of(spec, build, *map(_array, built))
+        if isinstance(built, Mapping | str) or not (
+            hasattr(built, "__getitem__") and hasattr(built, "__len__")
+        ):
+            raise InputError(
+                f"{build} returned a {type(built).__name__}: return a pair of arrays (x, y), or "
+                "a dataset that has a length and whose items are (input, label)"
+            )
+        return _Items(spec, built)
+
+
+def _is_pair_of_arrays(built: Any) -> bool:
+    return isinstance(built, tuple | list) and len(built) == 2 and hasattr(built[0], "shape")
+
+
+def _array(value: Any) -> NDArray[Any]:
+    if isinstance(value, torch.Tensor):
+        return (value.float() if value.is_floating_point() else value).numpy(force=True)
+    return np.asarray(value)
+
+
+class _Unreadable(InputError):
+    """The user's dataset raised for this example."""
+
+
+class _Items(Examples):
+    """A map-style dataset. Few of those are safe to share between threads."""
+
+    def __init__(self, spec: Dataset, dataset: Any) -> None:
+        self._spec, self._dataset, self._lock = spec, dataset, threading.Lock()
+        self.size = len(dataset)
+        first = self._first_readable() if self.size else 0
+        if self.size and not np.array_equal(*(self._item(first)[0] for _ in "12"), equal_nan=True):
+            raise InputError(
+                f"{spec.build} gives another input each time example {first} is read: "
+                "remove its random augmentation"
+            )
+        self._arrays = Arrays(spec, str(spec.build), self.size, self._take, first=first)
+        self.shape = self._arrays.shape
+
+    def _read(self, index: int) -> Example:
+        return self._arrays.read(index)
+
+    def _survey(self, indices: Indices) -> tuple[Labels, list[str]]:
+        labels, digests = np.full(len(indices), NO_LABEL), ["0" * 16] * len(indices)
+        for row, index in enumerate(indices):
+            try:
+                _, labels[row], digests[row] = self._read(int(index))
+            except _Unreadable:
+                continue
+        return labels, digests
+
+    def _first_readable(self) -> int:
+        failures = []
+        for index in range(min(self.size, _MAX_FAILURES_IN_A_ROW)):
+            try:
+                self._item(index)
+            except _Unreadable as error:
+                failures.append(error)
+            else:
+                return index
+        raise failures[0]
+
+    def _take(self, indices: Indices) -> tuple[NDArray[Any], NDArray[Any]]:
+        (index,) = indices
+        x, y = self._item(int(index))
+        return x[None], y[None]
+
+    def _item(self, index: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        spec, where = self._spec, f"example {index} of {self._spec.build}"
+        with self._lock:
+            try:
+                with usercode.reporting(where):
+                    item = self._dataset[index]
+            except InputError as error:
+                raise _Unreadable(str(error)) from error
+        if isinstance(item, Mapping):
+            x = item[columns.choose(list(item), "x", spec.x, columns.INPUTS, where)]
+            item = x, item[columns.choose(list(item), "y", spec.y, columns.LABELS, where)]
+        if not isinstance(item, tuple | list) or len(item) < 2:
+            raise InputError(f"{where} is a {type(item).__name__}: give a pair (input, label)")
+        x, y = item[:2]
+        return self._pixels(x, where) if isinstance(x, Image.Image) else _array(x), _array(y)
+
+    def _pixels(self, picture: Image.Image, where: str) -> NDArray[Any]:
+        channels = self._spec.channels or (1 if pictures.is_grey(picture) else 3)
+        try:
+            return np.asarray(pictures.with_channels(picture, channels))
+        except pictures.DAMAGE as error:
+            raise _Unreadable(f"cannot read {where} ({error}): replace the image") from error

@@ -1,0 +1,113 @@
+"""The `class_map` file: which of the model's outputs each class name stands for."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from raycert.data import columns
+from raycert.data.files import plain, read_bytes, reading, suffix
+from raycert.data.sheets import read_sheet, read_text
+from raycert.errors import InputError
+
+Pairs = Iterable[tuple[str, int]]
+
+_INDEX_COLUMNS = ("index", "idx", "class_index", "class_idx", "class_id")
+_WHOLE = re.compile(r"(-?\d{1,9})(?:\.0*)?")
+
+
+class ClassMap:
+    """Class indices by name. A class may have several names, such as a WordNet id and a word."""
+
+    def __init__(self, location: str, pairs: Pairs) -> None:
+        self._location = location
+        self._indices: dict[str, set[int]] = {}
+        for name, index in pairs:
+            if not 0 <= index < 2**31:
+                raise InputError(f"{location} gives '{name}' the index {index}: count from 0")
+            self._indices.setdefault(_spelling(name), set()).add(index)
+
+    def index(self, name: str) -> int:
+        found = sorted(self._indices.get(_spelling(name), ()))
+        if len(found) > 1:
+            raise InputError(
+                f"{self._location} gives '{name}' the indices {found[0]} and {found[1]}: keep one"
+            )
+        if not found:
+            close = difflib.get_close_matches(name, self._indices, n=1)
+            remedy = f"it has '{close[0]}', so rename one of them" if close else "add it"
+            raise InputError(f"{self._location} has no class '{name}': {remedy}")
+        return found[0]
+
+
+def read_class_map(location: str | None) -> ClassMap | None:
+    if location is None:
+        return None
+    read = {".json": _from_json, ".txt": _from_lines}.get(suffix(location), _from_sheet)
+    return ClassMap(location, read(location))
+
+
+def _spelling(name: str) -> str:
+    whole = _whole(name)
+    return plain(name).strip() if whole is None else str(whole)
+
+
+def _whole(cell: object) -> int | None:
+    match = _WHOLE.fullmatch(str(cell).strip())
+    return int(match[1]) if match else None
+
+
+def _from_json(location: str) -> Iterator[tuple[str, int]]:
+    with reading(location, "JSON"):
+        # Pairs, because a dict would hide a name that is given twice.
+        content = json.loads(read_bytes(location), object_pairs_hook=tuple)
+    if isinstance(content, tuple):
+        content = dict(content).get("id2label", content)  # a Hugging Face config.json
+    entries: Any = enumerate(content) if isinstance(content, list) else content
+    for key, value in entries if isinstance(content, list | tuple) else [(None, None)]:
+        names = value if isinstance(value, list) else [value]
+        if (index := _whole(key)) is not None and all(isinstance(name, str) for name in names):
+            yield from ((name, index) for name in names)
+        elif isinstance(key, str) and (index := _whole(value)) is not None:
+            yield key, index
+        else:
+            raise InputError(
+                f'{location} is no class map: write {{"cat": 0, ...}}, {{"0": "cat", ...}} '
+                'or ["cat", ...]'
+            )
+
+
+def _from_lines(location: str) -> Iterator[tuple[str, int]]:
+    for index, line in enumerate(read_text(location).strip().splitlines()):
+        words = line.split()
+        if not words or (len(words) > 1 and _whole(words[-1]) is not None):
+            raise InputError(
+                f"{location}, line {index + 1}: a .txt class map has one name on every line, in "
+                "the order of the classes. To give indices, use a .csv file"
+            )
+        yield line, index
+        if len(words) > 1 and re.fullmatch(r"n\d{8}", words[0]):  # ImageNet's list of synsets
+            yield words[0], index
+
+
+def _from_sheet(location: str) -> Iterator[tuple[str, int]]:
+    rows = read_sheet(location)
+    has_index = (sum(map(bool, row)) > 1 and any(map(_WHOLE.fullmatch, row)) for _, row in rows)
+    start = next((at for at, is_data in enumerate(has_index) if is_data), None)
+    if start is None:
+        raise InputError(f"{location} is no class map: give each row a name and a class index")
+    header = rows[start - 1][1] if start else []
+    named = columns.matching(header, _INDEX_COLUMNS)
+    numeric = [at for at, cell in enumerate(rows[start][1]) if _whole(cell) is not None]
+    if len(named) != 1 and len(numeric) != 1:
+        raise InputError(
+            f"{location} has several columns of numbers: add a header that calls one 'index'"
+        )
+    column = header.index(named[0]) if len(named) == 1 else numeric[0]
+    for line, row in rows[start:]:
+        if (index := _whole(row[column] if column < len(row) else "")) is None:
+            raise InputError(
+                f"{location}, line {line}: the class index is no whole number: correct it"
+            )
+        yield from ((name, index) for at, name in enumerate(row) if name and at != column)

@@ -1,0 +1,62 @@
+"""What every dataset offers, whatever it is stored as."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raycert.errors import InputError
+
+CHUNK_BYTES = 4 * 2**20
+
+Indices = NDArray[np.int64]
+Labels = NDArray[np.int64]
+
+
+class Example(NamedTuple):
+    x: NDArray[np.float32]
+    label: int
+    digest: str
+
+
+class Examples(ABC):
+    """An open dataset. Any thread may read from it."""
+
+    size: int
+    shape: tuple[int, ...]  # (channels, height, width), or (features,)
+
+    def read(self, index: int) -> Example:
+        """One example, as the model sees it before the noise. InputError if it is corrupt."""
+        return self._read(int(self._checked([index])[0]))
+
+    def survey(self, indices: Sequence[int] | Indices) -> tuple[Labels, list[str]]:
+        """The labels and digests that `read` gives, refusing data that cannot be certified.
+
+        A corrupt example passes, so that it fails alone when it is read.
+        """
+        return self._survey(self._checked(indices))
+
+    @abstractmethod
+    def _read(self, index: int) -> Example: ...
+
+    @abstractmethod
+    def _survey(self, indices: Indices) -> tuple[Labels, list[str]]: ...
+
+    def _checked(self, indices: Sequence[int] | Indices) -> Indices:
+        wanted = np.asarray(indices, dtype=np.int64)
+        if len(absent := wanted[(wanted < 0) | (wanted >= self.size)]):
+            raise InputError(
+                f"the dataset has {self.size:,} examples, so none is number {absent[0]}: "
+                "if it has changed, submit again"
+            )
+        return wanted
+
+
+def digest(label: int, content: bytes | memoryview) -> str:
+    """Changing this orphans every stored vote."""
+    state = hashlib.sha256(b"%d:" % label)
+    state.update(content)
+    return state.hexdigest()[:16]

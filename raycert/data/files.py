@@ -1,0 +1,86 @@
+"""The files of a dataset, on a disk or in an object store."""
+
+import os
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+from pyarrow import fs
+
+from raycert import locations
+from raycert.errors import InputError
+
+_DAMAGE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
+
+
+@contextmanager
+def reading(location: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(
+            f"cannot read {location} as {what} ({error}): check the path, or copy it again"
+        ) from error
+
+
+def read_bytes(location: str) -> bytes:
+    with locations.open_file(location) as file:
+        return bytes(file.read())
+
+
+def is_file(location: str) -> bool:
+    filesystem, path = locations.resolve(location)
+    return bool(filesystem.get_file_info(path).is_file)
+
+
+def child(folder: str, name: str) -> str:
+    path, mark, options = folder.partition("?") if locations.is_uri(folder) else (folder, "", "")
+    return f"{path.rstrip('/')}/{name}{mark}{options}"
+
+
+def suffix(location: str) -> str:
+    path = location.partition("?")[0] if locations.is_uri(location) else location
+    return os.path.splitext(path)[1].lower()  # noqa: PTH122 (called for each of a million files)
+
+
+def plain(name: str) -> str:
+    """One spelling for accents: macOS stores them apart from their letters."""
+    return unicodedata.normalize("NFC", name)
+
+
+class Folder:
+    """What lies under a folder, less the hidden files that systems and editors leave there."""
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+        self._filesystem, self._path = locations.resolve(location)
+        self.files: list[str] = []  # relative, with forward slashes
+        self.subfolders: list[str] = []  # at the top only
+        for entry in self._entries(self._path, recursive=False):
+            name = entry.path[len(self._path) + 1 :]
+            if entry.type != fs.FileType.Directory:
+                self.files.append(name)
+                continue
+            # One subfolder at a time: Arrow's entries are far larger than their names.
+            self.subfolders.append(name)
+            for inner in self._entries(entry.path, recursive=True):
+                if inner.type != fs.FileType.Directory:
+                    self.files.append(inner.path[len(self._path) + 1 :])
+
+    def read(self, name: str) -> bytes:
+        with self.open(name) as file:
+            return bytes(file.read())
+
+    def open(self, name: str) -> pa.NativeFile:
+        return self._filesystem.open_input_file(f"{self._path}/{name}")
+
+    def _entries(self, path: str, recursive: bool) -> Iterator[fs.FileInfo]:
+        for entry in self._filesystem.get_file_info(fs.FileSelector(path, recursive=recursive)):
+            relative = entry.path[len(self._path) :]
+            if "/." not in relative and "/__MACOSX" not in relative:
+                yield entry

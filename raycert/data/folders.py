@@ -1,0 +1,115 @@
+"""Folders of images, labelled by their subfolders or by a table beside them."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from raycert.data import columns, pictures
+from raycert.data.class_map import read_class_map
+from raycert.data.examples import Labels
+from raycert.data.files import Folder, child, plain, suffix
+from raycert.data.images import Encoded, Images
+from raycert.data.labels import as_labels
+from raycert.data.sheets import read_sheet
+from raycert.errors import InputError
+from raycert.sweep.dataset import Dataset
+
+_TABLES = ("labels.csv", "metadata.csv")
+_FILE_COLUMNS = ("x", "file", "file_name", "image", "path", "file_path", "image_path")
+_IMAGE_KEYS = ("class_map", "resize", "crop", "channels")
+_SPLITS = {"train", "test", "val", "valid", "validation"}
+
+
+def open_images(spec: Dataset, folder: Folder) -> Images:
+    images = [name for name in folder.files if suffix(name) in pictures.SUFFIXES]
+    if not images:
+        raise InputError(
+            f"{folder.location} holds no images and no Parquet files: correct 'path' or, for one "
+            "of torchvision's sets, use 'name' and 'root'"
+        )
+    if table := next((name for name in folder.files if name.lower() in _TABLES), None):
+        spec.refuse_unless(("x", "y", *_IMAGE_KEYS), "a folder of images")
+        files, labels = _by_table(spec, child(folder.location, table), images)
+    else:
+        spec.refuse_unless(_IMAGE_KEYS, "class folders")
+        files, labels = _by_subfolder(spec, folder, images)
+
+    def fetch(index: int) -> Encoded:
+        name, label = child(folder.location, files[index]), int(labels[index])
+        try:
+            return Encoded(name, folder.read(files[index]), label)
+        except OSError as error:
+            return Encoded(name, error, label)
+
+    return Images(spec, folder.location, len(files), fetch)
+
+
+def _by_subfolder(spec: Dataset, folder: Folder, images: list[str]) -> tuple[list[str], Labels]:
+    if loose := next((name for name in images if "/" not in name), None):
+        raise InputError(
+            f"{child(folder.location, loose)} has no label: move each image into a folder named "
+            "after its class, or add labels.csv with the columns 'file' and 'label'"
+        )
+    if {name.lower() for name in folder.subfolders} <= _SPLITS:
+        raise InputError(
+            f"{folder.location} holds splits, not classes: add one of them to 'path' "
+            f"({', '.join(sorted(folder.subfolders))})"
+        )
+    # The order of torchvision's ImageFolder, so that example numbers agree with published logs.
+    images.sort(key=_place)
+    if names := read_class_map(spec.class_map):
+        index = {name: names.index(name) for name in sorted({_top(name) for name in images})}
+    else:
+        index = _in_order(folder)
+    return images, np.fromiter((index[_top(name)] for name in images), np.int64, len(images))
+
+
+def _top(name: str) -> str:
+    return name.partition("/")[0]
+
+
+def _place(name: str) -> str:
+    folder, _, file = name.rpartition("/")
+    return plain(f"{_top(name)}\0{folder}\0{file}")
+
+
+def _in_order(folder: Folder) -> dict[str, int]:
+    index = {name: at for at, name in enumerate(sorted(folder.subfolders, key=plain))}
+    if all(name.isdecimal() for name in index):
+        for name, at in index.items():
+            if int(name) != at:
+                raise InputError(
+                    f"{child(folder.location, name)} is class {int(name)} by its name, but class "
+                    f"{at} in torchvision's alphabetical order: add 'class_map' to say which"
+                )
+    return index
+
+
+def _by_table(spec: Dataset, table: str, images: list[str]) -> tuple[list[str], Labels]:
+    on_disk = {plain(name): name for name in images}
+    labels: dict[str, str] = {}
+    for line, file, label in _entries(spec, table):
+        name = on_disk.get(PurePosixPath(file.replace("\\", "/")).as_posix())
+        if name is None:
+            raise InputError(f"{table}, line {line}: the folder has no image '{file}': correct it")
+        if name in labels or not label:
+            raise InputError(f"{table}, line {line}: give '{file}' exactly one label")
+        labels[name] = label
+    if not labels:
+        raise InputError(f"{table} lists no images: add a row for each")
+    stored, names = np.array(list(labels.values())), read_class_map(spec.class_map)
+    return list(labels), as_labels(stored, np.arange(len(stored)), names, table)
+
+
+def _entries(spec: Dataset, table: str) -> Iterator[tuple[int, str, str]]:
+    rows = read_sheet(table)
+    wanted = [spec.x] if spec.x else _FILE_COLUMNS
+    # A title may stand above the header.
+    start = next((at for at, (_, row) in enumerate(rows) if columns.matching(row, wanted)), 0)
+    header = rows[start][1] if rows else []
+    x = header.index(columns.choose(header, "x", spec.x, _FILE_COLUMNS, table))
+    y = header.index(columns.choose(header, "y", spec.y, columns.LABELS, table))
+    for line, row in rows[start + 1 :]:
+        cells = row + [""] * len(header)
+        yield line, cells[x], cells[y]

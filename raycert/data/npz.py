@@ -1,0 +1,50 @@
+"""NumPy's .npz archives."""
+
+import struct
+import zipfile
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from raycert import locations
+from raycert.data import columns
+from raycert.data.arrays import Arrays
+from raycert.data.files import reading
+from raycert.data.rows import Rows, unpacked
+from raycert.errors import InputError
+from raycert.sweep.dataset import Dataset
+
+
+def open_npz(spec: Dataset, location: str) -> Arrays:
+    spec.refuse_unless(("x", "y", "layout", "class_map", "resize", "crop"), "an .npz file")
+    with reading(location, "an .npz archive"):
+        archive = zipfile.ZipFile(locations.open_file(location))
+        names = [name.removesuffix(".npy") for name in archive.namelist()]
+        x = columns.choose(names, "x", spec.x, columns.INPUTS, location)
+        y = columns.choose(names, "y", spec.y, columns.LABELS, location)
+        inputs, labels = (_member(archive, names.index(name), location) for name in (x, y))
+        return Arrays.of(spec, location, inputs, labels)
+
+
+def _member(archive: zipfile.ZipFile, number: int, location: str) -> Rows | NDArray[Any]:
+    entry = archive.infolist()[number]
+    with archive.open(entry) as stream:
+        is_short = npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+        shape, is_column_major, dtype = read_header(stream)
+        header_bytes = stream.tell()
+    if dtype.hasobject:
+        raise InputError(
+            f"{entry.filename} in {location} holds Python objects, and reading those can run "
+            "code: save an array of numbers of one shape"
+        )
+    if is_column_major:  # no row lies in one piece
+        return np.asarray(npy.read_array(archive.open(entry), allow_pickle=False))
+    if entry.compress_type != zipfile.ZIP_STORED:
+        return Rows(lambda: unpacked(archive.open(entry)), header_bytes, dtype, shape)
+    file = locations.open_file(location)
+    # A zip entry's own header is 30 bytes, ending with the lengths of two fields that follow it.
+    fields = struct.unpack("<HH", file.read_at(4, entry.header_offset + 26))
+    return Rows(lambda: file, entry.header_offset + 30 + sum(fields) + header_bytes, dtype, shape)

@@ -1,0 +1,165 @@
+"""Parquet files with a column of vectors, or of images as Hugging Face stores them."""
+
+import re
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from raycert import locations
+from raycert.data import columns
+from raycert.data.arrays import Arrays
+from raycert.data.class_map import read_class_map
+from raycert.data.examples import CHUNK_BYTES, Examples, Indices
+from raycert.data.files import Folder, reading
+from raycert.data.images import Encoded, Images
+from raycert.data.labels import as_labels
+from raycert.errors import InputError
+from raycert.sweep.dataset import SPLITS, Dataset
+
+Opener = Callable[[], pa.NativeFile]
+
+_MAX_IMAGES_AT_ONCE = 64
+
+
+def open_parquet(spec: Dataset, location: str) -> Examples:
+    return _examples(spec, location, [partial(locations.open_file, location)])
+
+
+def open_shards(spec: Dataset, folder: Folder, shards: list[str]) -> Examples:
+    """The shards in order or, where they are named after several splits, those of `split`."""
+    words = {name: set(re.split(r"[^a-z]+", name.lower())) for name in shards}
+    present = [split for split in SPLITS if any(split in found for found in words.values())]
+    if len(present) > 1 or spec.split != "test":
+        shards = [name for name in shards if spec.split in words[name]]
+    if not shards:
+        remedy = f"set 'split' to {' or '.join(present)}" if present else "remove 'split'"
+        raise InputError(f"{folder.location} has no '{spec.split}' files: {remedy}")
+    if len(parents := sorted({name.rpartition("/")[0] for name in shards})) > 1:
+        raise InputError(
+            f"{folder.location} has Parquet files in '{parents[0]}/' and in '{parents[1]}/': "
+            "set 'path' to one folder of shards"
+        )
+    shards.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    return _examples(spec, folder.location, [partial(folder.open, name) for name in shards])
+
+
+def _examples(spec: Dataset, where: str, shards: list[Opener]) -> Examples:
+    with reading(where, "Parquet"):
+        table = _Table(spec, where, shards)
+        if table.has_images:
+            return Images(spec, where, table.size, table.image)
+        spec.refuse_unless(("split", "x", "y", "layout", "class_map", "resize", "crop"), "numbers")
+        return Arrays(spec, where, table.size, table.numbers)
+
+
+class _Group(NamedTuple):
+    start: int
+    open: Opener
+    number: int
+    batch_rows: int
+
+
+class _Table:
+    """Two columns of the shards, through a cursor that holds one batch of one row group."""
+
+    def __init__(self, spec: Dataset, where: str, shards: list[Opener]) -> None:
+        self._where, self._names = where, read_class_map(spec.class_map)
+        schema = pq.read_schema(shards[0]())
+        self._x = columns.choose(schema.names, "x", spec.x, columns.INPUTS, where)
+        self._y = columns.choose(schema.names, "y", spec.y, columns.LABELS, where)
+        stored = schema.field(self._x).type
+        self.has_images = pa.types.is_struct(stored) or stored in (pa.binary(), pa.large_binary())
+        self.size = 0
+        self._groups: list[_Group] = []
+        for shard in shards:
+            self._add(shard, schema)
+        self._lock = threading.Lock()
+        self._group: _Group | None = None
+        self._batches: Iterator[pa.RecordBatch] = iter(())
+        self._batch: Any = None
+        self._start = self._stop = 0
+
+    def numbers(self, indices: Indices) -> tuple[NDArray[Any], NDArray[Any]]:
+        parts, done = [], 0
+        while done < len(indices):
+            batch, start = self._seek(int(indices[done]))
+            rows = indices[done : done + len(batch)] - start
+            inside = (rows >= 0) & (rows < len(batch))
+            count = len(rows) if inside.all() else int(inside.argmin())
+            parts.append(batch.take(rows[:count]))
+            done += count
+        joined = pa.concat_batches(parts)
+        return self._array(joined, self._x), self._array(joined, self._y)
+
+    def image(self, index: int) -> Encoded:
+        with reading(self._where, "Parquet"):
+            batch, start = self._seek(index)
+        row = batch.slice(index - start, 1)
+        stored, name = row[self._x][0].as_py(), f"row {index} of {self._where}"
+        if isinstance(stored, dict):
+            name += f" ({stored['path']})" if stored.get("path") else ""
+            stored = stored.get("bytes")
+        labels = as_labels(self._array(row, self._y), np.array([index]), self._names, self._where)
+        return Encoded(name, stored or OSError("it holds no bytes"), int(labels[0]))
+
+    def _add(self, shard: Opener, schema: pa.Schema) -> None:
+        with pq.ParquetFile(shard()) as file:
+            own, metadata = file.schema_arrow, file.metadata
+        for name in (self._x, self._y):
+            if name not in own.names or own.field(name).type != schema.field(name).type:
+                raise InputError(
+                    f"the shards of {self._where} differ in column '{name}': keep one dataset "
+                    "in the folder"
+                )
+        for number in range(metadata.num_row_groups):
+            group = metadata.row_group(number)
+            values = max(group.column(at).num_values for at in range(group.num_columns))
+            rows = CHUNK_BYTES * group.num_rows // max(1, group.total_byte_size, 8 * values)
+            rows = min(rows, _MAX_IMAGES_AT_ONCE) if self.has_images else rows
+            self._groups.append(_Group(self.size, shard, number, max(1, rows)))
+            self.size += group.num_rows
+
+    def _seek(self, index: int) -> tuple[pa.RecordBatch, int]:
+        """The batch that holds row `index`, and the number of its first row."""
+        group = self._groups[bisect_right(self._groups, index, key=lambda group: group.start) - 1]
+        with self._lock:
+            if group is not self._group or index < self._start:
+                file = pq.ParquetFile(group.open(), buffer_size=2**20, pre_buffer=False)
+                self._batches = file.iter_batches(
+                    group.batch_rows, [group.number], [self._x, self._y], use_threads=False
+                )
+                self._start = self._stop = group.start
+            self._group = None  # so that the next call starts afresh if this one fails
+            while index >= self._stop:
+                if (batch := next(self._batches, None)) is None:
+                    raise EOFError("it is cut short")
+                self._batch, self._start, self._stop = batch, self._stop, self._stop + len(batch)
+            self._group = group
+            return self._batch, self._start
+
+    def _array(self, batch: pa.RecordBatch, name: str) -> NDArray[Any]:
+        values, shape = batch[name], [len(batch)]
+        if isinstance(values, pa.FixedShapeTensorArray) and not values.null_count:
+            return np.asarray(values.to_numpy_ndarray())
+        while not values.null_count and hasattr(values, "value_lengths"):
+            shortest, longest = pc.min_max(pc.list_value_length(values)).as_py().values()
+            if shortest != longest:
+                raise InputError(
+                    f"column '{name}' of {self._where} has lists of {shortest} and of {longest} "
+                    "values: give them all one length"
+                )
+            values, shape = values.flatten(), [*shape, longest or 0]
+        if values.null_count:
+            raise InputError(
+                f"column '{name}' of {self._where} has empty (null or NaN) values: fill them in, "
+                "or remove their rows"
+            )
+        return np.asarray(values.to_numpy(zero_copy_only=False)).reshape(shape)

@@ -1,0 +1,62 @@
+"""An array inside a file, of which only the rows asked for are read."""
+
+import math
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from raycert.data.examples import CHUNK_BYTES, Indices
+
+_GAP_BYTES = 2**16  # reading across a smaller gap is cheaper than another request
+
+
+class Rows:
+    """A C-ordered array that starts at `offset` of a file, which is opened on first use.
+
+    Not a memory map: that kills the process when someone saves over the file in mid-run.
+    """
+
+    def __init__(
+        self,
+        open_file: Callable[[], pa.NativeFile],
+        offset: int,
+        dtype: np.dtype[Any],
+        shape: tuple[int, ...],
+    ) -> None:
+        self.dtype, self.shape = dtype, shape
+        self._open, self._offset = open_file, offset
+        self._row_bytes = max(1, dtype.itemsize * math.prod(shape[1:]))
+        self._file: pa.NativeFile | None = None
+        self._lock = threading.Lock()
+
+    def __getitem__(self, indices: Indices) -> NDArray[Any]:
+        steps = np.diff(indices) * self._row_bytes
+        chunks = indices * self._row_bytes // CHUNK_BYTES
+        breaks = np.flatnonzero((steps < 0) | (steps > _GAP_BYTES) | (np.diff(chunks) != 0)) + 1
+        runs = np.split(indices, breaks)
+        return np.concatenate([self._span(run[0], run[-1] + 1)[run - run[0]] for run in runs])
+
+    def _span(self, start: int, stop: int) -> NDArray[Any]:
+        count = int(stop - start)
+        with self._lock:
+            if self._file is None:
+                self._file = self._open()
+            at = self._offset + int(start) * self._row_bytes
+            data = self._file.read_at(count * self._row_bytes, at)
+        if len(data) < count * self._row_bytes:
+            raise EOFError("it is cut short")
+        return np.frombuffer(data, self.dtype).reshape(count, *self.shape[1:])
+
+
+def unpacked(stream: IO[bytes]) -> pa.NativeFile:
+    """A compressed stream as a nameless temporary file, so that it can be read in any order."""
+    spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the dataset)
+    with stream:
+        shutil.copyfileobj(stream, spool)
+    return pa.PythonFile(spool, mode="r")

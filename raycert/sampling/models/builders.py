@@ -1,0 +1,145 @@
+"""From a `build` key to a network, before any file of weights is loaded into it."""
+
+import copy
+import difflib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from raycert import usercode
+from raycert.data.seeding import seeded
+from raycert.errors import InputError
+from raycert.sampling.models.architectures import ARCHITECTURES
+from raycert.sampling.models.exported import load_exported
+from raycert.sweep.model import Normalize
+
+
+@dataclass(frozen=True)
+class Request:
+    build: str
+    args: Mapping[str, Any]
+    shape: tuple[int, ...]
+    trained: bool  # whether the builder itself must bring the weights
+    digest: str | None = None
+    seed: int = 0
+
+
+class Built(NamedTuple):
+    network: nn.Module
+    normalize: Normalize | None = None  # what a hub records beside its weights
+    real_module: Callable[[str], str] = str  # see `usercode.module_beside`
+
+
+def build(request: Request) -> Built:
+    """A float32 network on the CPU, the same in every process."""
+    with seeded(request.seed), usercode.reporting(request.build):
+        built = _BUILDERS[usercode.kind(request.build)](request)
+        if not isinstance(built.network, nn.Module):
+            raise InputError(
+                f"{request.build} returned a {type(built.network).__name__}: "
+                "return a torch.nn.Module"
+            )
+        return built._replace(network=_unwrapped(built.network).cpu().float())
+
+
+def _unwrapped(module: nn.Module) -> nn.Module:
+    """Without DataParallel and torch.compile: a worker has one device, and tunes for it."""
+    if isinstance(module, nn.DataParallel):
+        return _unwrapped(module.module)
+    if isinstance(original := getattr(module, "_orig_mod", None), nn.Module):
+        return _unwrapped(original)
+    for name, part in list(module.named_children()):
+        if (inner := _unwrapped(part)) is not part:
+            setattr(module, name, inner)
+    return module
+
+
+def _untrained(request: Request, other_way: str = "") -> InputError:
+    return InputError(
+        f"{request.build} has no weights, so it would be random: add 'weights'{other_way}"
+    )
+
+
+def _built_in(request: Request) -> Built:
+    if request.trained:
+        raise _untrained(request, " (a file that 'raycert train' can make)")
+    if len(request.shape) != 3:
+        raise InputError(
+            f"{request.build} takes images, but the examples have shape {request.shape}: store "
+            "them as images, or use a builder of your own"
+        )
+    return Built(ARCHITECTURES[request.build](**{"channels": request.shape[0], **request.args}))
+
+
+def _torchvision(request: Request) -> Built:
+    from torchvision import models
+
+    name = _known(request.build, models.list_models(models), request.build.partition(":")[2])
+    weights = request.args.get("weights")
+    if request.trained and not weights:
+        raise _untrained(request, ", or 'args: {weights: DEFAULT}' for torchvision's own")
+    network = models.get_model(name, **request.args)
+    if not weights:
+        return Built(network)
+    recipe = models.get_model_weights(name).verify(weights).transforms()
+    return Built(network, Normalize(mean=recipe.mean, std=recipe.std))
+
+
+def _timm(request: Request) -> Built:
+    try:
+        import timm
+    except ImportError:
+        raise InputError(f"{request.build} needs timm: pip install 'raycert[timm]'") from None
+
+    name = request.build.partition(":")[2]
+    if ":" not in name:  # otherwise it names its own source, as in hf-hub:owner/model
+        _known(request.build, timm.list_models(), name.partition(".")[0])
+    args = {"pretrained": request.trained, **request.args}
+    if request.trained and not args["pretrained"]:
+        raise _untrained(request, ", or remove 'pretrained' from 'args'")
+    try:
+        network = timm.create_model(name, **args)
+    except OSError as error:
+        raise InputError(
+            f"cannot fetch the weights of {request.build} ({error}): fill the Hugging Face cache "
+            "on a machine that can, or give a file as 'weights'"
+        ) from error
+    if not request.trained:
+        return Built(network)
+    hub = network.pretrained_cfg
+    if network.num_classes != hub.get("num_classes", network.num_classes):
+        raise _untrained(
+            request, f", or remove 'num_classes': the hub's head has {hub['num_classes']}"
+        )
+    return Built(network, Normalize(mean=hub["mean"], std=hub["std"]))
+
+
+def _known(build: str, names: list[str], name: str) -> str:
+    if name.lower() not in names:
+        close = difflib.get_close_matches(name.lower(), names, n=1)
+        remedy = f"did you mean '{close[0]}'?" if close else "see its list_models()"
+        raise InputError(f"{build.partition(':')[0]} has no classifier '{name}': {remedy}")
+    return name
+
+
+def _exported(request: Request) -> Built:
+    return Built(load_exported(request.build, request.digest, request.shape))
+
+
+def _users_own(request: Request) -> Built:
+    function = usercode.load(request.build, request.digest)
+    network = function(**copy.deepcopy(request.args))  # the arguments are part of the cell
+    return Built(network, real_module=partial(usercode.module_beside, function))
+
+
+_BUILDERS: dict[usercode.Kind, Callable[[Request], Built]] = {
+    "built_in": _built_in,
+    "torchvision": _torchvision,
+    "timm": _timm,
+    "exported": _exported,
+    "file": _users_own,
+    "module": _users_own,
+}

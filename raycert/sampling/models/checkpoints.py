@@ -1,0 +1,121 @@
+"""Reading a file of weights, without running what is in it."""
+
+import hashlib
+import io
+import pickle
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from raycert import usercode
+from raycert.data.files import read_bytes, reading
+from raycert.data.inert import Inert
+from raycert.errors import InputError
+from raycert.sweep.model import Network
+
+# Training scripts save their options and NumPy scores beside the weights. None of that is needed.
+_BYSTANDERS = [
+    (Inert, name)
+    for name in (
+        "argparse.Namespace",
+        "numpy.dtype",
+        "numpy.ndarray",
+        "numpy.core.multiarray.scalar",
+        "numpy._core.multiarray.scalar",
+        "numpy.core.multiarray._reconstruct",
+        "numpy._core.multiarray._reconstruct",
+        "pathlib.PosixPath",
+        "pathlib.WindowsPath",
+    )
+]
+
+
+def read_checked(location: str, digest: str | None) -> bytes:
+    """The file's bytes, which are those that the cell was planned with."""
+    with reading(location, "a model"):
+        content = read_bytes(location)
+    if digest not in (None, hashlib.sha256(content).hexdigest()):
+        raise usercode.changed(location)
+    return content
+
+
+def read_weights(
+    network: Network, digest: str | None, real_module: Callable[[str], str]
+) -> Mapping[str, Any]:
+    """The state dict in `network.weights`. `real_module` finds the modules that a pickle names."""
+    location = str(network.weights)
+    content = read_checked(location, digest)
+    try:
+        if content[8:9] == b"{":  # safetensors: a length, then JSON
+            saved: Any = safetensors.torch.load(content)
+        else:
+            saved = _unpickle(content, real_module if network.allow_pickle else None)
+    except Exception as error:  # a damaged pickle can raise anything
+        raise _refusal(location, error) from error
+    return _state_dict(saved, network.entry, location)
+
+
+def _unpickle(content: bytes, real_module: Callable[[str], str] | None) -> Any:
+    file = io.BytesIO(content)
+    with warnings.catch_warnings(action="ignore"):
+        if real_module is None:
+            with torch.serialization.safe_globals([*_BYSTANDERS]):
+                return torch.load(file, map_location="cpu", weights_only=True)
+
+        class Unpickler(pickle.Unpickler):
+            def find_class(self, module: str, name: str) -> Any:
+                return super().find_class(real_module(module), name)
+
+        module = SimpleNamespace(__name__="pickle", Unpickler=Unpickler, load=pickle.load)
+        return torch.load(file, map_location="cpu", weights_only=False, pickle_module=module)
+
+
+def _refusal(location: str, error: Exception) -> InputError:
+    if named := re.search(r"GLOBAL (\S+)", str(error)):
+        return InputError(
+            f"{location} holds pickled objects ({named[1]}), and loading those can run any code: "
+            "save model.state_dict() instead or, if you trust the file, add 'allow_pickle: true'"
+        )
+    if isinstance(error, ImportError | AttributeError):
+        return InputError(
+            f"{location} needs code that is not here ({error}): import it in the builder's file, "
+            "or save model.state_dict() instead"
+        )
+    if "TorchScript" in str(error):
+        return InputError(
+            f"{location} is a TorchScript program, not weights: return torch.jit.load(...) from "
+            "a builder of your own, or export the model to a .pt2 file"
+        )
+    return InputError(
+        f"{location} is damaged, or is neither a torch.save nor a safetensors file "
+        f"({type(error).__name__}): copy it again (from Git LFS, with 'git lfs pull')"
+    )
+
+
+def _state_dict(saved: Any, entry: str | None, location: str) -> Mapping[str, Any]:
+    inner = saved.items() if isinstance(saved, Mapping) else ()
+    entries = {str(key): state for key, value in inner if (state := _weights_in(value))}
+    if entry in entries:
+        return entries[entry]
+    if entry or len(entries) > 1:
+        cause = f"has no entry '{entry}'" if entry else "holds several sets of weights"
+        remedy = f"set 'entry' to one of {', '.join(entries)}" if entries else "remove 'entry'"
+        raise InputError(f"{location} {cause}: {remedy}")
+    if state := next(iter(entries.values()), None) or _weights_in(saved):
+        return state
+    raise InputError(f"{location} holds no weights: save model.state_dict() in it")
+
+
+def _weights_in(value: Any) -> Mapping[str, Any] | None:
+    if isinstance(value, nn.Module):
+        value = value.state_dict()
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        return None
+    # Scalars alone are scores or counters.
+    return value if any(isinstance(item, Tensor) and item.ndim for item in value.values()) else None

@@ -1,0 +1,100 @@
+"""The base classifier: everything between a noisy input and its logits."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+
+from raycert.errors import InputError
+from raycert.sweep.model import NORMALIZERS, Normalize
+
+
+class Normalizer(nn.Module):
+    """Subtracts a mean and divides by a deviation: one for all, or one a channel or feature."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, values: Normalize, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        for name, numbers in (("mean", values.mean), ("std", values.std)):
+            # Broadcasting would quietly turn one channel into three.
+            if len(numbers) not in (1, shape[0]):
+                raise InputError(
+                    f"'normalize' has {len(numbers)} values for its {name}, but inputs of shape "
+                    f"{shape} need one, or one for each of their {shape[0]} "
+                    f"{'channels' if len(shape) > 1 else 'features'}: correct it"
+                )
+            column = torch.tensor(numbers, dtype=torch.float32).view(-1, *[1] * (len(shape) - 1))
+            self.register_buffer(name, column)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.std
+
+
+class Classifier(nn.Module):
+    """Clamp, denoise, normalise, classify. Only the last is always there."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        shape: tuple[int, ...],
+        normalize: Normalize | None = None,
+        denoiser: nn.Module | None = None,
+        clamp: tuple[float, float] | None = None,
+    ) -> None:
+        super().__init__()
+        self.clamp = clamp
+        self.denoiser = denoiser
+        self.normalizer = None
+        if normalize and normalize != NORMALIZERS["none"]:
+            self.normalizer = Normalizer(normalize, shape)
+        self.network = network
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.clamp is not None:
+            x = x.clamp(*self.clamp)
+        if self.denoiser is not None:
+            x = tensor_in(self.denoiser(x))
+        if self.normalizer is not None:
+            x = self.normalizer(x)
+        return tensor_in(self.network(x))
+
+
+def tensor_in(output: Any) -> Tensor:
+    if isinstance(output, Tensor | fx.Proxy):  # first, because a Proxy has every attribute
+        return output  # type: ignore[return-value]
+    if hasattr(output, "logits"):
+        return tensor_in(output.logits)
+    if isinstance(output, Mapping) and "logits" in output:
+        return tensor_in(output["logits"])
+    if isinstance(output, tuple | list) and output:
+        return tensor_in(output[0])
+    raise InputError(
+        f"the model returned a {type(output).__name__}: make it return a tensor, a tuple that "
+        "starts with one, or an object with .logits"
+    )
+
+
+def state_digest(module: nn.Module) -> str:
+    """A SHA-256 of every tensor that the module holds, whatever its device and memory format."""
+    state = hashlib.sha256()
+    for name, tensor in sorted(_tensors(module), key=lambda entry: entry[0]):
+        plain = tensor.detach().cpu()
+        plain = plain.dequantize() if plain.is_quantized else plain.to_dense()
+        state.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}\n".encode())
+        flat = torch.empty(plain.numel(), dtype=plain.dtype).copy_(plain.reshape(-1))
+        state.update(flat.view(torch.uint8).numpy().data)
+    return state.hexdigest()
+
+
+def _tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    yield from module.named_parameters()
+    yield from module.named_buffers()
+    for prefix, part in module.named_modules():
+        # A tensor that was assigned without being registered changes the votes no less.
+        for name, value in vars(part).items():
+            if isinstance(value, Tensor):
+                yield f"{prefix}.{name}", value

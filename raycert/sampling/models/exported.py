@@ -1,0 +1,82 @@
+"""Programs that `torch.export.save` wrote."""
+
+import io
+import logging
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.export import ExportedProgram
+from torch.export.passes import move_to_device_pass
+
+from raycert.errors import InputError
+from raycert.sampling.models.checkpoints import read_checked
+from raycert.sampling.models.classifier import tensor_in
+
+_ANY_BATCH = 2**31
+
+
+class Exported(nn.Module):
+    """A program that takes batches of any size, whatever size it was exported for."""
+
+    def __init__(self, program: nn.Module, least: int, most: int) -> None:
+        super().__init__()
+        self.program, self.least, self.most = program, least, most
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([self._padded(part) for part in x.split(self.most)])
+
+    def _padded(self, x: Tensor) -> Tensor:
+        rows = x.shape[0]
+        if rows < self.least:
+            x = torch.cat([x, x[:1].expand(self.least - rows, *x.shape[1:])])
+        # The program's `view` calls hold only for the strides that it was traced with.
+        return tensor_in(self.program(x.contiguous()))[:rows]
+
+    def train(self, mode: bool = True) -> Self:
+        """The mode was fixed on export, and the program raises when asked to change it."""
+        self.training = mode
+        return self
+
+
+def load_exported(location: str, digest: str | None, shape: tuple[int, ...]) -> Exported:
+    program = _read(location, digest)
+    names = program.graph_signature.user_inputs
+    inputs = [node.meta.get("val") for node in program.graph.nodes if node.name in names]
+    if len(inputs) != 1 or not isinstance(traced := inputs[0], Tensor) or not traced.ndim:
+        raise InputError(f"{location} must take one tensor, a batch of inputs: export it again")
+    batch, *sides = traced.shape
+    if (
+        traced.dtype != torch.float32
+        or len(sides) != len(shape)
+        or any(
+            isinstance(side, int) and side != own for side, own in zip(sides, shape, strict=True)
+        )
+    ):
+        raise InputError(
+            f"{location} takes {traced.dtype} examples of shape {tuple(sides)}, but the dataset's "
+            f"are torch.float32 of shape {shape}: export it again for those"
+        )
+    return Exported(move_to_device_pass(program, "cpu").module(), *_batch_range(program, batch))
+
+
+def _read(location: str, digest: str | None) -> ExportedProgram:
+    content = read_checked(location, digest)
+    log = logging.getLogger("torch.export")  # it logs a traceback before it raises
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        return torch.export.load(io.BytesIO(content))
+    except Exception as error:
+        raise InputError(
+            f"torch {torch.__version__} cannot load {location} ({type(error).__name__}): export "
+            "the model on the CPU with this version, and write it with torch.export.save"
+        ) from error
+    finally:
+        log.disabled = was_disabled
+
+
+def _batch_range(program: ExportedProgram, batch: Any) -> tuple[int, int]:
+    if isinstance(batch, int):
+        return batch, batch
+    allowed = program.range_constraints[batch.node.expr]
+    return int(allowed.lower), int(min(allowed.upper, _ANY_BATCH))

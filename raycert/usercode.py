@@ -1,0 +1,286 @@
+"""Builders: the code behind a `build` key, hashed without running it and run as it was hashed."""
+
+import ast
+import builtins
+import difflib
+import hashlib
+import importlib
+import importlib.util
+import itertools
+import json
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal, NamedTuple
+
+from raycert import locations
+from raycert.errors import InputError
+
+CLASSIFIERS = ("cifar_resnet20", "cifar_resnet110", "lenet", "wrn_40_2")
+DENOISERS = ("dncnn",)
+
+Kind = Literal["built_in", "torchvision", "timm", "exported", "file", "module"]
+
+_PRIVATE = "_raycert_builder_"
+_loads = itertools.count()
+_imported: dict[str, str] = {}  # installed module: the text that this process ran
+
+
+class _Source(NamedTuple):
+    path: Path
+    text: str
+
+
+def kind(build: str) -> Kind:
+    """What `build` names. Refuses a value that has none of the known forms."""
+    where, colon, function = build.rpartition(":")
+    if build.endswith(".pt2"):
+        return "exported"
+    if build.startswith(("torchvision:", "timm:")):
+        return "timm" if build.startswith("timm:") else "torchvision"
+    if where.endswith(".py") and _is_dotted(function):
+        return "file"
+    if colon and _is_dotted(where) and _is_dotted(function):
+        return "module"
+    if build in CLASSIFIERS + DENOISERS:
+        return "built_in"
+    close = difflib.get_close_matches(build.lower(), CLASSIFIERS + DENOISERS, n=1, cutoff=0.7)
+    raise InputError(
+        f"'{build}' is no known builder: "
+        + (f"did you mean '{close[0]}'? Otherwise " if close else "")
+        + f"use {', '.join(CLASSIFIERS + DENOISERS)}, torchvision:NAME, timm:NAME, "
+        "file.py:function, package.module:function or a .pt2 file"
+    )
+
+
+def portable_name(build: str) -> str:
+    """`build` without its folder and file name, which do not change what it builds."""
+    if kind(build) == "exported":
+        return ".pt2"
+    return f".py:{build.rpartition(':')[2]}" if kind(build) == "file" else build
+
+
+def source_files(build: str) -> list[Path]:
+    """The local files that make up a user's builder, its own first."""
+    if kind(build) == "exported":
+        return [] if locations.is_uri(build) else [Path(build)]
+    return [source.path for source in _sources(build).values()]
+
+
+def source_digest(build: str) -> str | None:
+    """A hash of a user's builder, wherever it lies. None for a library's."""
+    if kind(build) == "exported":
+        if not locations.exists(build):
+            raise InputError(f"{build} does not exist: correct the path")
+        return locations.sha256(build)
+    sources = _sources(build)
+    return _digest(sources) if sources else None
+
+
+def load(build: str, digest: str | None = None) -> Callable[..., Any]:
+    """The function that `build` names, as its files stand now. They must hash to `digest`."""
+    sources = _sources(build)
+    if not sources:
+        raise InputError(f"'{build}' names no function: write it as file.py:function")
+    if digest not in (None, _digest(sources)):
+        raise changed(build)
+    where, _, name = build.rpartition(":")
+    with reporting(build):
+        run = _Folder(sources).run if kind(build) == "file" else _import_installed
+        found: Any = run(*next(iter(sources.items())))
+    for part in name.split("."):
+        if not hasattr(found, part):
+            close = difflib.get_close_matches(part, dir(found), n=1)
+            remedy = f"did you mean '{close[0]}'?" if close else "name a function that it defines"
+            raise InputError(f"{where} has no '{name}': {remedy}")
+        found = getattr(found, part)
+    if not callable(found):
+        raise InputError(f"{build} cannot be called: name a function or a class")
+    return found  # type: ignore[no-any-return]
+
+
+def module_beside(function: Callable[..., Any], name: str) -> str:
+    """The real name of the module that a loaded builder knows as `name`, for unpickling."""
+    package = function.__module__.partition(".")[0]
+    if not package.startswith(_PRIVATE):
+        return name
+    if name == "__main__":
+        return function.__module__
+    return f"{package}.{name}" if name in sys.modules[package].__siblings__ else name
+
+
+def changed(location: str) -> InputError:
+    return InputError(
+        f"{location} has changed since the run was planned: submit again to certify it as it is now"
+    )
+
+
+@contextmanager
+def reporting(build: str) -> Iterator[None]:
+    """Tell a failure in a builder as one message, with its line where it is the user's."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:  # a training script may parse arguments on import
+        place = ""
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            module = frame.f_globals.get("__name__", "")
+            if module.startswith(_PRIVATE) or module in _imported:
+                place = f" at {frame.f_code.co_filename}, line {line}"
+        remedy = "correct the builder or its 'args'"
+        if isinstance(error, ModuleNotFoundError):
+            remedy = "install it, or put it beside the builder and name it in an import statement"
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"{build} failed{place} ({cause}): {remedy}") from error
+
+
+def _is_dotted(name: str) -> bool:
+    return all(part.isidentifier() for part in name.split("."))
+
+
+def _digest(sources: dict[str, _Source]) -> str:
+    (_, first), *others = sources.items()
+    parts = [first.text, sorted((name, source.text) for name, source in others)]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _sources(build: str) -> dict[str, _Source]:
+    """The modules behind `build` by their names, its own first."""
+    where = build.rpartition(":")[0]
+    if kind(build) == "module":
+        return {where: _read(_installed_file(where))[0]}
+    if kind(build) != "file":
+        return {}
+    if locations.is_uri(where):
+        raise InputError(f"{where} is code, which must be a local file: copy it beside the sweep")
+    file = Path(where)
+    sources: dict[str, _Source] = {}
+    queue = [(file.stem.replace(".", "_"), file)]
+    for name, path in queue:
+        if name not in sources:
+            sources[name], tree = _read(path)
+            package = path.parent.relative_to(file.parent).parts
+            for parts in _imports(tree, package):
+                queue += _siblings(file.parent, parts)
+    return sources
+
+
+def _read(path: Path) -> tuple[_Source, ast.Module]:
+    try:
+        text = importlib.util.decode_source(path.read_bytes())
+        return _Source(path, text), ast.parse(text, path)
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({error.strerror}): correct the path") from None
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"{path} is not valid Python in UTF-8: correct it ({error})") from None
+
+
+def _imports(tree: ast.Module, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """Every dotted name that the module might import, also inside its functions."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level <= len(package) + 1:
+            base = package[: len(package) + 1 - node.level] if node.level else ()
+            base += tuple(node.module.split(".")) if node.module else ()
+            yield from ((*base, alias.name) for alias in node.names)
+        elif package and isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
+            names = [item.value for item in ast.walk(node) if isinstance(item, ast.Constant)]
+            yield from ((*package, str(name)) for name in names)
+
+
+def _siblings(folder: Path, parts: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
+    """The files under `folder` that importing `parts` runs."""
+    for depth in range(1, len(parts) + 1):
+        stem = folder.joinpath(*parts[:depth])
+        for path in (stem / "__init__.py", stem.parent / f"{stem.name}.py"):
+            if path.is_file():
+                yield ".".join(parts[:depth]), path
+                break
+
+
+def _installed_file(module: str) -> Path:
+    top, *rest = module.split(".")
+    importlib.invalidate_caches()
+    # Asking for the whole name would import the packages above it.
+    spec = None if top == "__main__" else importlib.util.find_spec(top)
+    if spec and not rest and (spec.origin or "").endswith(".py"):
+        return Path(str(spec.origin))
+    for folder in (spec and spec.submodule_search_locations) or ():
+        if file := dict(_siblings(Path(folder), tuple(rest))).get(".".join(rest)):
+            return file
+    raise InputError(
+        f"no module '{module}' is installed: install it, or give its file, as in "
+        f"{module.replace('.', '/')}.py:function"
+    )
+
+
+def _import_installed(name: str, source: _Source) -> ModuleType:
+    ran = _imported.setdefault(name, source.text)
+    module = importlib.import_module(name)
+    if ran != source.text:
+        _run(source, module)
+        _imported[name] = source.text
+    return module
+
+
+def _run(source: _Source, module: ModuleType) -> None:
+    # From the text that was hashed: cached bytecode misses an edit within the same second.
+    exec(compile(source.text, source.path, "exec", dont_inherit=True), vars(module))
+
+
+class _Folder:
+    """A builder's file and its siblings, imported as a package that nothing else can see.
+
+    Research code is full of `utils.py` and `datasets.py`. Putting its folder on `sys.path` would
+    hand those to other builders and to libraries, so its modules get their own `__import__`.
+    """
+
+    def __init__(self, sources: dict[str, _Source]) -> None:
+        self._sources = sources
+        self._package = f"{_PRIVATE}{next(_loads)}"
+        self._builtins = {**vars(builtins), "__import__": self._import}
+        # A folder without an __init__.py counts when something inside it is imported.
+        self._names = {
+            name.rsplit(".", up)[0] for name in sources for up in range(name.count(".") + 1)
+        }
+
+    def run(self, name: str, _: _Source) -> ModuleType:
+        sys.meta_path.insert(0, self)
+        vars(importlib.import_module(self._package))["__siblings__"] = self._names
+        return importlib.import_module(f"{self._package}.{name}")
+
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        package, _, name = fullname.partition(".")
+        if package != self._package or (name and name not in self._names):
+            return None
+        source = self._sources.get(name)
+        is_package = source is None or source.path.name == "__init__.py"
+        return ModuleSpec(fullname, self, is_package=is_package)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        if source := self._sources.get(module.__name__.partition(".")[2]):
+            vars(module).update(__builtins__=self._builtins, __file__=str(source.path))
+            _run(source, module)
+
+    def _import(
+        self,
+        name: str,
+        globals: Mapping[str, object] | None = None,
+        locals: Mapping[str, object] | None = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> ModuleType:
+        top = name.partition(".")[0]
+        if level or top not in self._names:
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        module = builtins.__import__(f"{self._package}.{name}", fromlist=fromlist)
+        return module if fromlist else sys.modules[f"{self._package}.{top}"]
