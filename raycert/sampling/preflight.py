@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
+from raycert.data import Example
 from raycert.maths.measures import Measure
 from raycert.sampling.inputs import Input, Read, read_ahead
 from raycert.sampling.noise import draw
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.voting import SPOILT
-from raycert.work import CellError, Preflight, block_rows
+from raycert.work import CellError, Piece, Preflight, block_rows
 
 _DRAWS = 256  # noisy inputs in all, or one for each example if that is more
 _FEWEST_TO_JUDGE = 8  # on fewer examples, a low accuracy can be bad luck
@@ -39,11 +40,11 @@ def preflight(
 
     rows = clean[torch.arange(8) % len(clean)]
     rows += draw(measure, len(rows), sampler.shape, seed + 1, sampler.device)
-    logits = sampler.reference(rows[:4])
+    logits = _first_logits(sampler, rows[:4])
     _refuse_non_finite(~logits.isfinite().all(1))
     warnings = list(_check_independence(sampler, rows[:4], rows[4:], logits))
 
-    engine = sampler.prepare(clean[0], measure, draws_ahead)
+    sampler.tune(clean[0], measure, draws_ahead)
     votes = sampler.classify(noisy)
     _refuse_non_finite(votes == SPOILT)
     clean_accuracy = _share(sampler.classify(clean) == labels)
@@ -58,9 +59,9 @@ def preflight(
         noisy_accuracy=noisy_accuracy,
         disagreement=_disagreement(sampler, noisy, votes),
         warnings=tuple(warnings),
-        draws_per_second=engine.draws_per_second,
-        batch_size=sampler.batch_size,
-        engine=engine.name,
+        draws_per_second=_draws_per_second(sampler, clean[0], measure, draws_ahead),
+        batch_size=sampler.engine.pace.batch_size,
+        engine=sampler.engine.name,
         device=sampler.device_name,
     )
 
@@ -84,6 +85,18 @@ def _refuse_nan_weights(module: nn.Module) -> None:
                 f"the model's weights hold NaN, first in '{name}': "
                 "training probably diverged, so use an earlier checkpoint"
             )
+
+
+def _first_logits(sampler: Sampler, rows: Tensor) -> Tensor:
+    try:
+        return sampler.reference(rows)
+    except CellError:
+        raise
+    except Exception as error:
+        raise CellError(
+            f"the model failed on inputs of shape {sampler.shape} "
+            f"({type(error).__name__}: {error}): check that it suits the dataset"
+        ) from error
 
 
 def _refuse_non_finite(spoilt: Tensor) -> None:
@@ -154,8 +167,18 @@ def _doubt_favourite(votes: Tensor, labels: Tensor) -> Iterator[str]:
         )
 
 
+def _draws_per_second(sampler: Sampler, x: Tensor, measure: Measure, draws_ahead: int) -> float:
+    """The pace of the whole loop: for a small model, the noise costs more than the model."""
+    batch_size, rate = sampler.engine.pace
+    moment = int(min(0.02 * rate, 2**16, 2**22 / x.numel()))
+    draws = max(2, moment, min(batch_size, draws_ahead))
+    example = Example(x.cpu().numpy(), 0, "")
+    sampled = sampler.sample(lambda _: example, measure, 0, [Piece(0, 0, 0, draws)], 0)
+    return draws / sampled.tallies[0].seconds if sampled.tallies else rate
+
+
 def _disagreement(sampler: Sampler, noisy: Tensor, votes: Tensor) -> float | None:
     if sampler.precision == "float32":
         return None
-    batches = noisy.split(min(32, sampler.batch_size))
+    batches = noisy.split(min(32, sampler.engine.pace.batch_size))
     return _share(votes != torch.cat([sampler.reference(rows).argmax(1) for rows in batches]))

@@ -1,12 +1,12 @@
 """One classifier on one device, turning pieces of work into votes."""
 
 import hashlib
+import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from itertools import chain
 from typing import TypeVar
 
 import torch
@@ -15,19 +15,28 @@ from torch import Tensor, nn
 from raycert.maths.measures import Measure
 from raycert.sampling.inputs import Input, Read, read_ahead
 from raycert.sampling.noise import Noise, draw
-from raycert.sampling.torch_state import arithmetic, is_out_of_memory, one_thread, seeded
-from raycert.sampling.tuning import Engine, tune
+from raycert.sampling.torch_state import (
+    HALF_TYPES,
+    arithmetic,
+    is_out_of_memory,
+    one_thread,
+    seeded,
+)
+from raycert.sampling.tuning import Engine, Experience, Tuner
 from raycert.sampling.voting import SPOILT, BallotBox, close_calls, votes_of
 from raycert.sweep.model import Precision
 from raycert.work import CellError, Piece, Sampled, Tally
 
 T = TypeVar("T")
 
+_TUNING_ROWS = 8
+
 
 class Sampler:
     """Samples the votes of a module that maps float32 inputs of `shape` to a tensor of logits.
 
     It works on a copy in eval mode, or on the module itself if `copy` is false.
+    Samplers that share an `experience` time each architecture only once.
     Torch's global state is as it was after every call.
     """
 
@@ -40,20 +49,27 @@ class Sampler:
         precision: Precision = "float32",
         batch_size: int | None = None,
         copy: bool = True,
+        experience: Experience | None = None,
     ) -> None:
         self.device = torch.empty(0, device=device).device  # with the GPU's index filled in
         on_gpu = self.device.type == "cuda"
         self.device_name = torch.cuda.get_device_name(self.device) if on_gpu else self.device.type
         self.shape = tuple(shape)
         self.precision = precision
-        self.module = (deepcopy(module) if copy else module).to(self.device).eval()
-        self._asked_batch_size = batch_size
-        self._largest_batch = 2**20
-        self._engine: Engine | None = None
+        self.module = (_copy_of(module) if copy else module).to(self.device).eval()
+        architecture = repr(self.module), self.shape, precision
+        self._tuner = Tuner(
+            self.module,
+            math.prod(shape),
+            self.device,
+            HALF_TYPES.get(precision, torch.float32),
+            batch_size,
+            {} if experience is None else experience.setdefault(architecture, {}),
+        )
 
     @property
-    def batch_size(self) -> int:
-        return min(self._largest_batch, self._engine.batch_size if self._engine else 1)
+    def engine(self) -> Engine:
+        return self._tuner.engine
 
     def sample(
         self, read: Read, measure: Measure, seed: int, pieces: Sequence[Piece], draws_ahead: int
@@ -70,32 +86,25 @@ class Sampler:
         with self._running(self.precision, int.from_bytes(hashlib.sha256(name).digest()[:8])):
             return self._shrinking(lambda: self._sample(read, measure, seed, pieces, draws_ahead))
 
-    def prepare(self, x: Tensor, measure: Measure, draws_ahead: int) -> Engine:
+    def tune(self, x: Tensor, measure: Measure, draws_ahead: int) -> None:
         """Tune on noisy copies of `x`, as far as `draws_ahead` repays."""
-        if self._engine is None:
-            sample = draw(measure, 4, self.shape, 0, self.device).add_(x.view(self.shape))
-            self.reference(sample)
-            with self._running(self.precision, 0):
-                self._engine = tune(self.module, sample, self._asked_batch_size)
-        return self._engine
+        with self._running(self.precision, 0):
+            self._shrinking(lambda: self._tune(x, measure, draws_ahead))
 
     def classify(self, inputs: Tensor) -> Tensor:
-        """The vote that each input would get in sampling. Call `prepare` first."""
+        """The vote that each input would get in sampling."""
+
+        def attempt() -> Tensor:
+            batches = inputs.split(self.engine.pace.batch_size)
+            return torch.cat([self._vote(batch) for batch in batches])
+
         with self._running(self.precision, 0):
-            return self._shrinking(
-                lambda: torch.cat([self._vote(rows) for rows in inputs.split(self.batch_size)])
-            )
+            return self._shrinking(attempt)
 
     def reference(self, inputs: Tensor, seed: int = 0) -> Tensor:
         """The logits of the model as it was built, in float32. Refuses any other kind of output."""
-        try:
-            with self._running("float32", seed):
-                logits = self.module(inputs.clone())
-        except Exception as error:
-            raise CellError(
-                f"the model cannot take inputs of shape {self.shape} "
-                f"({type(error).__name__}: {error}): check that it suits the dataset"
-            ) from error
+        with self._running("float32", seed):
+            logits = self.module(inputs.clone())
         if not isinstance(logits, Tensor) or logits.shape[:-1] != (len(inputs),):
             got = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
             raise CellError(
@@ -120,9 +129,23 @@ class Sampler:
             try:
                 return attempt()
             except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error) or self.batch_size == 1:
+                if not (is_out_of_memory(error) and self._tuner.shrink()):
                     raise
-            self._largest_batch = self.batch_size // 2
+
+    def _tune(self, x: Tensor, measure: Measure, draws_ahead: int) -> None:
+        rows = min(_TUNING_ROWS, self.engine.pace.batch_size)
+        noisy = draw(measure, rows, self.shape, 0, self.device).add_(x.view(self.shape))
+        self.reference(noisy[:2])
+        self._tuner.tune(noisy, draws_ahead)
+
+    def _tune_on_first(
+        self, read: Read, examples: Iterable[int], measure: Measure, draws_ahead: int
+    ) -> None:
+        for example in examples:
+            [(_, found)] = read_ahead(read, [example], self.shape, self.device)
+            if isinstance(found, Input):
+                self._tune(found.x, measure, draws_ahead)
+                return
 
     def _sample(
         self, read: Read, measure: Measure, seed: int, pieces: Sequence[Piece], draws_ahead: int
@@ -130,23 +153,24 @@ class Sampler:
         voters: dict[int, list[int]] = {}
         for voter, piece in enumerate(pieces):
             voters.setdefault(piece.example, []).append(voter)
-        failures: dict[int, str] = {}
-        inputs = _usable(read_ahead(read, list(voters), self.shape, self.device), failures)
-        first = next(inputs, None)
-        if first is None:
-            return Sampled([], failures, self.device_name)
         draws = sum(piece.stop - piece.start for piece in pieces)
-        self.prepare(first[1].x, measure, max(draws, draws_ahead))
+        if self._tuner.has_more_to_try(max(draws, draws_ahead)):
+            # Before any reading thread starts: tracing a model affects every module in the process.
+            self._tune_on_first(read, voters, measure, max(draws, draws_ahead))
 
         began = time.perf_counter()
         noise = Noise(measure, seed, self.device)
-        box = BallotBox(self._vote, self.shape, min(self.batch_size, draws), self.device)
-        known = {}
-        for example, (x, label, digest) in chain([first], inputs):
-            known[example] = label, digest
+        batch_size = min(self.engine.pace.batch_size, draws)
+        box = BallotBox(self._vote, self.shape, batch_size, self.device)
+        known, failures = {}, {}
+        for example, found in read_ahead(read, list(voters), self.shape, self.device):
+            if isinstance(found, str):
+                failures[example] = found
+                continue
+            known[example] = found.label, found.digest
             for voter in voters[example]:
-                for block in noise.blocks(pieces[voter], x.numel()):
-                    box.add(voter, x, block)
+                for block in noise.blocks(pieces[voter], found.x.numel()):
+                    box.add(voter, found.x, block)
         counts = box.close()
         pace = (time.perf_counter() - began) / draws
 
@@ -164,8 +188,9 @@ class Sampler:
         return Sampled(tallies, failures, self.device_name)
 
     def _vote(self, batch: Tensor) -> Tensor:
-        assert self._engine is not None
-        logits = self._engine.forward(batch)
+        if len(batch) == 1 < self.engine.pace.batch_size:  # a model's squeeze() would drop the axis
+            return self._vote(batch[[0, 0]])[:1]
+        logits = self.engine.forward(batch)
         votes = votes_of(logits)
         if self.device.type == "cpu" and self.precision in ("float32", "tf32"):
             # Rounding varies with the tuning, the batch and the threads. Where it could decide
@@ -176,14 +201,15 @@ class Sampler:
         return votes
 
 
-def _usable(
-    found: Iterator[tuple[int, Input | str]], failures: dict[int, str]
-) -> Iterator[tuple[int, Input]]:
-    for example, item in found:
-        if isinstance(item, str):
-            failures[example] = item
-        else:
-            yield example, item
+def _copy_of(module: nn.Module) -> nn.Module:
+    # Weight norm leaves computed tensors among a module's attributes, which deepcopy refuses.
+    computed = {
+        id(value): value.detach().clone()
+        for part in module.modules()
+        for value in vars(part).values()
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    return deepcopy(module, computed)
 
 
 def _tally(piece: Piece, label: int, digest: str, count: Counter[int], pace: float) -> Tally:

@@ -1,22 +1,176 @@
-"""Choose how to run a classifier."""
+"""Find the fastest way to run a classifier, spending no more on it than the work ahead repays."""
 
+import logging
+import math
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
+from raycert.sampling.rewrites.catalogue import AS_BUILT, REWRITES, Forward, Rewrite
+from raycert.sampling.rewrites.check import Check
+from raycert.sampling.torch_state import is_out_of_memory
 
-@dataclass(frozen=True)
-class Engine:
-    name: str
-    forward: Callable[[Tensor], Tensor]
+log = logging.getLogger(__name__)
+
+_LARGEST_BATCH = 2**14
+_FEWEST_DRAWS = 500  # checking and timing a rewrite takes about a hundred
+_SEARCH_SHARE = 0.05  # of the work ahead, for each search of a batch size
+_GAIN = 1.02  # a smaller one is noise
+
+
+class Pace(NamedTuple):
     batch_size: int
     draws_per_second: float
 
 
-def tune(module: nn.Module, sample: Tensor, batch_size: int | None) -> Engine:
-    began = time.perf_counter()
-    module(sample.clone())
-    rate = len(sample) / (time.perf_counter() - began)
-    return Engine("as built", lambda x: module(x.clone()), batch_size or 64, rate)
+# For each architecture, the best pace of each rewrite that was tried on it.
+Experience = dict[object, dict[str, Pace]]
+
+
+@dataclass(frozen=True)
+class Engine:
+    """One way to get logits. `forward` takes up to a batch of rows, and leaves them as they are."""
+
+    name: str
+    forward: Forward
+    pace: Pace
+
+
+class Tuner:
+    """Holds the best engine so far for one module. Use it under the cell's own arithmetic."""
+
+    def __init__(
+        self,
+        module: nn.Module,
+        d: int,
+        device: torch.device,
+        dtype: torch.dtype,
+        batch_size: int | None,
+        known: dict[str, Pace],
+    ) -> None:
+        self._module = module
+        self._dtype = dtype
+        self._searches = batch_size is None
+        self._largest = batch_size or _LARGEST_BATCH
+        self._known = known
+        self._all = REWRITES.get(device.type, ())
+        # A first guess: what stays in a core's cache, or fills a GPU.
+        rows = (2**16 if device.type == "cpu" else 2**23) // d
+        self._restart(batch_size or min(_LARGEST_BATCH, 1 << max(1, rows.bit_length() - 1)))
+
+    def has_more_to_try(self, draws_ahead: int) -> bool:
+        return not self._rate or any(self._repays(each, draws_ahead) for each in self._untried)
+
+    def tune(self, noisy: Tensor, draws_ahead: int) -> None:
+        """Try what is worth trying. A rewrite that fails, errs or is no faster is dropped."""
+        if not self._rate:
+            size, forward = self.engine.pace.batch_size, self.engine.forward
+            rate = _rate(forward, _tiled(noisy, min(size, max(draws_ahead, len(noisy)))), 0)
+            self.engine = Engine(AS_BUILT.name, forward, Pace(size, rate))
+        if not self.has_more_to_try(draws_ahead):
+            return
+        check = Check(self._module, noisy)
+        if not check.can_tell:
+            return
+        unknown = Pace(0, 0.0)
+        self._untried.sort(key=lambda each: -self._known.get(each.name, unknown).draws_per_second)
+        for rewrite in self._untried.copy():
+            if self._repays(rewrite, draws_ahead):
+                self._untried.remove(rewrite)
+                self._try(rewrite, noisy, check, draws_ahead / self._rate)
+
+    def shrink(self) -> bool:
+        """Halve the batch for good, if it can be halved, and tune again within that."""
+        if self.engine.pace.batch_size == 1:
+            return False
+        self._largest = self.engine.pace.batch_size // 2
+        self._known.clear()
+        self._restart(self._largest)
+        return True
+
+    def _restart(self, batch_size: int) -> None:
+        self._untried = list(self._all)
+        forward = AS_BUILT.bind(self._module, torch.empty(0))
+        self.engine = Engine(AS_BUILT.name, forward, Pace(batch_size, 0.0))
+
+    @property
+    def _rate(self) -> float:
+        return self.engine.pace.draws_per_second
+
+    def _repays(self, rewrite: Rewrite, draws_ahead: int) -> bool:
+        return draws_ahead >= max(_FEWEST_DRAWS, rewrite.worth_after * self._rate)
+
+    def _try(self, rewrite: Rewrite, noisy: Tensor, check: Check, seconds_ahead: float) -> None:
+        known = self._known.get(rewrite.name)
+        if known and known.draws_per_second <= self._rate:
+            return
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                bind = partial(rewrite.bind, rewrite.build(self._module, self._dtype))
+                pace = known or self._measure(rewrite, bind, noisy, seconds_ahead)
+                log.debug("%s: %s", rewrite.name, pace)
+                self._known[rewrite.name] = pace
+                if pace.draws_per_second <= _GAIN * self._rate:
+                    return
+                forward = bind(_tiled(noisy, pace.batch_size))
+                if check.passes(forward, pace.batch_size):
+                    self.engine = Engine(rewrite.name, forward, pace)
+                else:
+                    log.debug("%s: differs from the model as built", rewrite.name)
+        except Exception:  # tracers and compilers refuse a model in any number of ways
+            log.debug("%s: failed", rewrite.name, exc_info=True)
+
+    def _measure(
+        self,
+        rewrite: Rewrite,
+        bind: Callable[[Tensor], Forward],
+        noisy: Tensor,
+        seconds_ahead: float,
+    ) -> Pace:
+        def pace_at(size: int) -> Pace:
+            batch = _tiled(noisy, size)
+            try:
+                return Pace(size, _rate(bind(batch), batch, min(0.1, seconds_ahead / 200)))
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                return Pace(size, 0.0)
+
+        start = pace_at(self.engine.pace.batch_size)
+        if not (self._searches and rewrite.any_batch_size):
+            return start
+        return _climb(pace_at, start, self._largest, _SEARCH_SHARE * seconds_ahead)
+
+
+def _climb(pace_at: Callable[[int], Pace], start: Pace, largest: int, seconds: float) -> Pace:
+    """Double the batch, or failing that halve it, for as long as that gains and time remains."""
+    best, deadline = start, time.perf_counter() + seconds
+    for factor in (2, 0.5):
+        while 2 <= best.batch_size * factor <= largest and time.perf_counter() < deadline:
+            pace = pace_at(int(best.batch_size * factor))
+            if pace.draws_per_second <= _GAIN * best.draws_per_second:
+                break
+            best = pace
+        if best != start:
+            break
+    return best
+
+
+def _rate(forward: Forward, batch: Tensor, seconds: float) -> float:
+    """Draws a second in the best of at least two passes, the first of which may be slow."""
+    passes: list[float] = []
+    while len(passes) < 2 or math.fsum(passes[1:]) < seconds:
+        began = time.perf_counter()
+        forward(batch)[0, 0].item()  # waits for the device
+        passes.append(time.perf_counter() - began)
+    return len(batch) / min(passes)
+
+
+def _tiled(noisy: Tensor, rows: int) -> Tensor:
+    return noisy[torch.arange(rows, device=noisy.device) % len(noisy)]

@@ -10,7 +10,7 @@ from torch import Tensor
 SPOILT = -1  # the vote of a draw with a non-finite logit
 
 _BALLOTS = 2**16  # votes that the device holds between counts
-_CLOSE = 1e-4  # a lead below this share of the largest logit could be due to rounding
+CLOSE = 1e-4  # a lead below this share of the largest logit could be due to rounding
 
 
 def votes_of(logits: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def close_calls(logits: Tensor) -> list[int]:
     """The finite rows whose two best classes are within rounding of each other."""
     scores = logits.float()
     best = scores.topk(2).values
-    reach = _CLOSE * scores.abs().amax(1)
+    reach = CLOSE * scores.abs().amax(1)
     rows: list[int] = (
         ((best[:, 0] - best[:, 1] <= reach) & reach.isfinite()).nonzero().view(-1).tolist()
     )

@@ -11,6 +11,7 @@ from raycert.sampling.models import Classifier, load_classifier, state_digest
 from raycert.sampling.preflight import preflight
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import seeded
+from raycert.sampling.tuning import Experience
 from raycert.sweep.cells import Cell
 from raycert.sweep.dataset import Dataset
 from raycert.work import Answer, CellError, Identify, Job, Probe
@@ -22,6 +23,7 @@ class Worker:
     def __init__(self, device: str, batch_size: int | None) -> None:
         self._device = device
         self._batch_size = batch_size
+        self._experience: Experience = {}
         self._sampler: tuple[str, Sampler] | None = None
         self._dataset: tuple[Dataset, Examples] | None = None
 
@@ -54,6 +56,7 @@ class Worker:
                 precision=cell.model.precision,
                 batch_size=self._batch_size,
                 copy=False,
+                experience=self._experience,
             )
             self._sampler = cell.classifier_id, sampler
         return self._sampler[1]

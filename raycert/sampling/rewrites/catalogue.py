@@ -1,0 +1,82 @@
+"""The rewrites that each kind of device can try, and how much work it takes to repay each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from raycert.sampling.rewrites.folding import fold
+from raycert.sampling.rewrites.graph import Graph
+from raycert.sampling.rewrites.layers import FoldedConv, OneDnnConv
+
+Forward = Callable[[Tensor], Tensor]
+
+
+def _guarded(forward: Forward, batch: Tensor) -> Forward:
+    # Some models overwrite their input.
+    return lambda rows: forward(rows.clone())
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    name: str
+    worth_after: float  # seconds of sampling ahead
+    build: Callable[[nn.Module, torch.dtype], Forward]  # may raise; leaves the module as it is
+    bind: Callable[[Forward, Tensor], Forward] = _guarded  # to batches up to the size of this one
+    any_batch_size: bool = True  # whether trying another size is cheap
+
+
+def _with_layers(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) -> Forward:
+    folded = fold(module, layer, dtype)
+    if not any(isinstance(part, layer) for part in folded.modules()):
+        raise LookupError("the model has no convolution that can be folded")
+    return folded
+
+
+def _unchanged(module: nn.Module, dtype: torch.dtype) -> Forward:
+    return module
+
+
+def _folded(module: nn.Module, dtype: torch.dtype) -> Forward:
+    return _with_layers(module, FoldedConv, dtype)
+
+
+def _onednn(module: nn.Module, dtype: torch.dtype) -> Forward:
+    return _with_layers(module, OneDnnConv, dtype)
+
+
+def _cudnn(module: nn.Module, dtype: torch.dtype) -> Forward:
+    from raycert.sampling.rewrites.gpu_layers import CudnnConv
+
+    return _with_layers(module, CudnnConv, dtype)
+
+
+def _triton(module: nn.Module, dtype: torch.dtype) -> Forward:
+    from raycert.sampling.rewrites.gpu_layers import TritonConv
+
+    return _with_layers(module, TritonConv, dtype)
+
+
+def _compiled(module: nn.Module, dtype: torch.dtype) -> Forward:
+    return torch.compile(fold(module, FoldedConv, dtype), dynamic=False)
+
+
+AS_BUILT = Rewrite("as built", 5, _unchanged)
+
+# The likeliest gain comes first, as each gain shortens the work that must repay the next try.
+REWRITES = {
+    "cpu": (
+        Rewrite("folded batch norm, fused by oneDNN", 1.5, _onednn),
+        AS_BUILT,
+        Rewrite("folded batch norm", 30, _folded),
+    ),
+    "cuda": (
+        Rewrite("folded batch norm, cuDNN, CUDA graph", 15, _cudnn, Graph),
+        Rewrite("folded batch norm, Triton, CUDA graph", 120, _triton, Graph),
+        Rewrite("CUDA graph", 5, _unchanged, Graph),
+        Rewrite("folded batch norm, CUDA graph", 30, _folded, Graph),
+        AS_BUILT,
+        Rewrite("torch.compile, CUDA graph", 1200, _compiled, Graph, any_batch_size=False),
+    ),
+}

@@ -1,0 +1,117 @@
+"""Find each chain of convolution, batch norm, sum and ReLU, and put one layer in its place."""
+
+import operator
+from copy import deepcopy
+from typing import TypeVar
+
+import torch
+from torch import fx, nn
+from torch.nn import functional
+
+from raycert.sampling.rewrites.layers import FoldedConv
+
+M = TypeVar("M", bound=nn.Module)
+
+_SUMS = (operator.add, torch.add, "add")
+_RELUS = (functional.relu, torch.relu, torch.relu_, "relu", "relu_")
+
+
+def fold(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) -> nn.Module:
+    """A copy of an eval-mode module, rewritten wherever it can be traced.
+
+    Tracing can misread a model, so the copy must be checked against the original.
+    """
+    return _fold_parts(deepcopy(module), layer, dtype)
+
+
+def _fold_parts(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) -> nn.Module:
+    if not any(type(part) is nn.Conv2d for part in module.modules() if part is not module):
+        return module
+    traced = _trace(module)
+    if traced is None:
+        for name, child in module.named_children():
+            setattr(module, name, _fold_parts(child, layer, dtype))
+        return module
+    for node in list(traced.graph.nodes):
+        if _called(node, nn.Identity) or _called(node, nn.Dropout):
+            node.replace_all_uses_with(node.all_input_nodes[0])
+            traced.graph.erase_node(node)
+    for node in list(traced.graph.nodes):
+        conv = _called(node, nn.Conv2d)
+        if conv and conv.padding_mode == "zeros" and not isinstance(conv.padding, str):
+            _fold_chain(traced, node, conv, layer, dtype)
+    _mark_owned_residuals(traced, layer)
+    traced.delete_all_unused_submodules()
+    traced.recompile()
+    return traced.eval()
+
+
+def _trace(module: nn.Module) -> fx.GraphModule | None:
+    if _has_hooks(module):  # tracing would skip them
+        return None
+    try:
+        return fx.symbolic_trace(module)
+    except Exception:  # code that branches on its input fails in any number of ways
+        return None
+
+
+def _fold_chain(
+    traced: fx.GraphModule,
+    node: fx.Node,
+    conv: nn.Conv2d,
+    layer: type[FoldedConv],
+    dtype: torch.dtype,
+) -> None:
+    chain, inputs = [node], node.all_input_nodes
+    after = _sole_user(node)
+    norm = after and _called(after, nn.BatchNorm2d)
+    if after and norm and norm.running_mean is not None:
+        chain.append(after)
+        after = _sole_user(after)
+    else:
+        norm = None
+    if after and _is(after, _SUMS) and len(after.all_input_nodes) == 2 and not after.kwargs:
+        inputs += [term for term in after.all_input_nodes if term is not chain[-1]]
+        chain.append(after)
+        after = _sole_user(after)
+    relu = after is not None and bool(_is(after, _RELUS) or _called(after, nn.ReLU))
+    if after and relu:
+        chain.append(after)
+
+    name = f"folded_{node.name}"
+    traced.add_submodule(name, layer(conv, norm, relu, dtype))
+    with traced.graph.inserting_after(chain[-1]):
+        chain[-1].replace_all_uses_with(traced.graph.call_module(name, tuple(inputs)))
+    for replaced in reversed(chain):
+        traced.graph.erase_node(replaced)
+
+
+def _mark_owned_residuals(traced: fx.GraphModule, layer: type[FoldedConv]) -> None:
+    # Folded layers return no views, so a tensor that only they touch has no other name.
+    done: set[fx.Node] = set()
+    for node in traced.graph.nodes:
+        if folded := _called(node, layer):
+            done.add(node)
+            if len(node.all_input_nodes) == 2:
+                residual = node.all_input_nodes[1]
+                folded.owns_residual = done >= {residual, *residual.users}
+
+
+def _sole_user(node: fx.Node) -> fx.Node | None:
+    return next(iter(node.users)) if len(node.users) == 1 else None
+
+
+def _is(node: fx.Node, operations: tuple[object, ...]) -> bool:
+    return node.op in ("call_function", "call_method") and node.target in operations
+
+
+def _called(node: fx.Node, kind: type[M]) -> M | None:
+    """The module that the node calls, if it is of exactly this kind and does nothing besides."""
+    if node.op != "call_module" or node.graph.owning_module is None:
+        return None
+    module = node.graph.owning_module.get_submodule(str(node.target))
+    return module if type(module) is kind and not _has_hooks(module) else None
+
+
+def _has_hooks(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
