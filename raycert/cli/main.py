@@ -15,6 +15,11 @@ COMMANDS = {
     "submit": "submit:submit",
     "status": "status:status",
     "certify": "certify:certify",
+    "report": "report:report",
+    "check": "check:check",
+    "import": "logs:import_",
+    "export": "logs:export",
+    "train": "train:train",
 }
 
 

@@ -32,6 +32,10 @@ def show_results(results: Results) -> None:
     click.echo(f"Intervals, LaTeX and figures: raycert report {shlex.quote(location)}")
 
 
+def warn(text: str) -> None:
+    click.echo("\n".join(terminal.wrapped(text, terminal_width())), err=True)
+
+
 def terminal_width() -> int:
     return shutil.get_terminal_size().columns
 

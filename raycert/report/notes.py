@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from raycert.analysis.derive import CellResults
+from raycert.analysis.imported import LogResults
+from raycert.report.compare import subsets
+from raycert.report.curves import name_of, varying
 from raycert.report.report import Report
 from raycert.report.wording import cell_name, counted, some
 
@@ -13,13 +16,25 @@ MOST_FAILURES = 5
 
 def cautions(report: Report) -> list[str]:
     """What is missing, failed or suspect. Empty for a sound and finished run."""
-    return [*_incomplete(report), *_failures(report), *_warnings(report)]
+    return [*_incomplete(report), *failures(report), *warnings(report), *_subsets(report)]
 
 
 def remarks(report: Report) -> list[str]:
     """How the numbers came about."""
     vacuous = dict.fromkeys(curve.vacuous for curve in report.curves if curve.vacuous)
     return [*vacuous, *_precision(report), *_savings(report), *_logs(report)]
+
+
+def about_intervals(report: Report) -> list[str]:
+    alphas = [curve.alpha for curve in report.curves if curve.alpha is not None]
+    cost = f" = {max(alphas):g}" if alphas else ""
+    points = f"{100 * max(alphas):g} points" if alphas else "100 x alpha points"
+    return [
+        "Intervals are exact 95% (Clopper-Pearson) intervals over the choice of test inputs. They "
+        f"leave out alpha: each certificate is false with probability at most alpha{cost}, so true "
+        f"robust accuracy can lie up to {points} under the lower end. It can lie anywhere above "
+        "the upper end, because not certified does not mean not robust."
+    ]
 
 
 def _incomplete(report: Report) -> Iterator[str]:
@@ -32,7 +47,7 @@ def _incomplete(report: Report) -> Iterator[str]:
         yield f"INCOMPLETE: results are missing in {counted(len(short), 'cell')}: {some(short)}."
 
 
-def _failures(report: Report) -> Iterator[str]:
+def failures(report: Report) -> Iterator[str]:
     for row in report.failures[:MOST_FAILURES]:
         what = "" if row["example"] is None else f", example {row['example']}"
         yield f"FAILED: {row['cell']}{what}: {' '.join(row['reason'].split())}"
@@ -40,13 +55,33 @@ def _failures(report: Report) -> Iterator[str]:
         yield f"FAILED: {rest:,} more, which the run's 'failures' table lists."
 
 
-def _warnings(report: Report) -> Iterator[str]:
+def warnings(report: Report) -> Iterator[str]:
     cells = defaultdict(list)
     for _, found in report.sources:
         for warning in found.cell.warnings:
             cells[warning].append(cell_name(found.cell))
     for warning, names in cells.items():
         yield f"WARNING: {some(names)}: {warning}"
+
+
+def _subsets(report: Report) -> Iterator[str]:
+    groups = subsets(report.curves)
+    if len(groups) < 2:
+        return
+    labels = [label for label in varying(report.curves) if label != "certificate"] or ["model"]
+    told = [
+        f"{counted(len(group[0].plan), 'example')} for "
+        + some(list(dict.fromkeys(name_of(curve, labels) for curve in group)), most=3)
+        for group in groups
+    ]
+    first, *others = (group[0].plan.select(["example", "label"]) for group in groups)
+    if not all(first.equals(other) for other in others):
+        why = "DIFFERENT EXAMPLES: these were not tested on the same subset"
+    elif sum(not group[0].imported for group in groups) > 1:
+        why = "DIFFERENT EXAMPLES: the indices and labels are the same, but the inputs differ"
+    else:
+        why = "Indices and labels match, but a log cannot show that its inputs were the same"
+    yield f"{why}, so the groups are not paired. " + " ".join(f"({group})" for group in told)
 
 
 def _sampled(report: Report) -> list[CellResults]:
@@ -87,3 +122,7 @@ def _logs(report: Report) -> Iterator[str]:
             "Imported logs (as_logged) have rounded radii and no votes, so raycert has not checked "
             "them. They count radius >= r, as their published tables do."
         )
+    charted = {curve.cell.cell_id for curve in report.curves}
+    for _, found in report.sources:
+        if isinstance(found, LogResults) and found.cell.cell_id not in charted:
+            yield f"Left out: {cell_name(found.cell)}, a log with only {found.cell.norm} radii."

@@ -1,5 +1,6 @@
 """Putting other questions to a run than those that it holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,45 +22,54 @@ class Questions:
     norm: tuple[str, ...] = ()
     radii: tuple[str, ...] = ()
 
-    def put_to(self, results: Results) -> Results:
-        """The same run, answering these questions. Nothing is written."""
-        manifest = results.manifest
-        settings = manifest.certify.model_dump() | {"radii": self._radii(manifest)}
+    def put_to(self, runs: Sequence[Results]) -> list[Results]:
+        """The same runs, answering these questions. Nothing is written.
+
+        Beside runs with votes, imported logs answer what they can and are otherwise as they were.
+        """
+        manifests = [run.manifest for run in runs]
+        if all(manifest.logs for manifest in manifests):
+            self._refuse_what_needs_votes(manifests)
+        return [Results(run.store, self._asked(run.manifest, manifests)) for run in runs]
+
+    def _asked(self, manifest: Manifest, every: Sequence[Manifest]) -> Manifest:
+        settings = manifest.certify.model_dump() | {"radii": self._radii(manifest, every)}
         if self.alpha is not None:
             settings["alpha"] = self.alpha
         if self.certificate:
             settings["certificates"] = _split(self.certificate)
-        certify = validated(Certify, settings, Lines())
-        return Results(results.store, manifest.model_copy(update={"certify": certify}))
+        return manifest.model_copy(update={"certify": validated(Certify, settings, Lines())})
 
     @property
-    def norms(self) -> list[str]:
+    def _norms(self) -> list[str]:
         return [norm_name(parse_norm(typed)) for typed in _split(self.norm)]
 
-    def refuse_what_needs_votes(self, results: Results) -> None:
-        logged = sorted({log.norm for log in results.manifest.logs})
+    def _refuse_what_needs_votes(self, manifests: Sequence[Manifest]) -> None:
+        logged = sorted({log.norm for manifest in manifests for log in manifest.logs})
         asked = ["--alpha"] * (self.alpha is not None) + ["--certificate"] * bool(self.certificate)
-        asked += [f"--norm {norm}" for norm in self.norms if norm not in logged]
-        if logged and asked:
+        asked += [f"--norm {norm}" for norm in self._norms if norm not in logged]
+        if asked:
             raise InputError(
-                f"{asked[0]} needs vote counts, and {results.store.location} holds imported logs, "
-                f"which have only {' and '.join(logged)} radii: leave it out, or certify the model "
-                "with 'raycert submit'"
+                f"{asked[0]} needs vote counts, and these imported logs have only "
+                f"{' and '.join(logged)} radii: leave it out, or certify the model with "
+                "'raycert submit'"
             )
 
-    def _radii(self, manifest: Manifest) -> dict[str, Any]:
-        norms = self.norms or list(manifest.certify.radii)
+    def _radii(self, manifest: Manifest, every: Sequence[Manifest]) -> dict[str, Any]:
+        norms = self._norms or list(manifest.certify.radii)
         if len(set(norms)) < len(norms):
             raise InputError("--norm names a norm twice: keep one")
         if not self.radii:
-            known = manifest.sampled_for.radii | manifest.certify.radii
+            known: dict[str, Any] = {}
+            for each in (*every, manifest):
+                known |= each.sampled_for.radii | each.certify.radii
             if unknown := [norm for norm in norms if norm not in known]:
                 raise InputError(
                     f"the run has no {unknown[0]} radii: add some, as --radii 0.25,0.5"
                 )
             return {norm: known[norm] for norm in norms}
         lists = [_radius_list(typed) for typed in self.radii]
-        if len(lists) == 1 and self.norms:
+        if len(lists) == 1 and self._norms:
             lists *= len(norms)
         if len(lists) != len(norms):
             raise InputError(

@@ -73,7 +73,10 @@ class Report:
 
     @cached_property
     def curves(self) -> list[Curve]:
-        return list(self._curves())
+        curves = list(self._curves())
+        if not curves:
+            raise InputError("none of the chosen logs has radii in this norm: choose another")
+        return curves
 
     @cached_property
     def grids(self) -> dict[str, tuple[float, ...]]:
@@ -86,17 +89,18 @@ class Report:
 
     @cached_property
     def failures(self) -> list[dict[str, Any]]:
-        """Rows of `failures`, but for those of cells that the selection leaves out."""
-        rows = []
-        for name, run in self.named_runs.items():
-            cells = {cell.cell_id: cell for cell in run.manifest.cells}
-            for row in run.failures.to_pylist():
-                cell, models = cells.get(row["cell_id"]), self.selection.model
-                if self.selection.keeps(cell) if cell else not models or row["model"] in models:
-                    rows.append(
-                        {"run": name, "cell": cell_name(cell) if cell else row["model"]} | row
-                    )
-        return rows
+        """The chosen cells' rows of `failures`, each with the names of its run and cell."""
+        names = {(run, found.cell.cell_id): cell_name(found.cell) for run, found in self.sources}
+        return [
+            {"run": run, "cell": names[run, row["cell_id"]], **row}
+            for run, results in self.named_runs.items()
+            for row in results.failures.to_pylist()
+            if (run, row["cell_id"]) in names
+        ]
+
+    @property
+    def complete(self) -> bool:
+        return all(len(found.done) == found.cell.examples for _, found in self.sources)
 
     def in_norm(self, norm: str) -> list[Curve]:
         return [curve for curve in self.curves if curve.norm == norm]

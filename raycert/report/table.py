@@ -1,7 +1,8 @@
 """A table in no format yet. All its text is plain: each format escapes it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
 from typing import NamedTuple
 
 
@@ -25,7 +26,7 @@ class Table:
     label_names: Sequence[str]
     value_names: Sequence[str]
     rows: Sequence[Row]
-    notes: Sequence[str] = field(default=())
+    notes: Sequence[str] = ()
 
     def grouped_rows(self) -> list[Row]:
         """The rows, without the leading labels that repeat the row above."""
@@ -38,3 +39,20 @@ class Table:
             grouped.append(Row([""] * same + list(labels[same:]), values))
             above = labels
         return grouped
+
+    def headings(self) -> list[str]:
+        """To save width: all labels but the last, as a line above each row where they change."""
+        groups = ["", *(", ".join(filter(None, row.labels[:-1])) for row in self.rows)]
+        return [group if group != above else "" for above, group in pairwise(groups)]
+
+    def pieces(self, rows: int, columns: int) -> Iterator["Table"]:
+        """The table in parts of at most this many rows and columns of values."""
+        starts = range(0, len(self.value_names), columns), range(0, len(self.rows), rows)
+        for left, top in product(*starts):
+            across = slice(left, left + columns)
+            yield replace(
+                self,
+                title=self.title + (", continued" if left or top else ""),
+                value_names=self.value_names[across],
+                rows=[Row(row.labels, row.values[across]) for row in self.rows[top : top + rows]],
+            )

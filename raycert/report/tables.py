@@ -4,17 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
+from raycert.report.compare import Difference, Envelope, Pair
 from raycert.report.curves import Curve, Entry, name_of, varying
 from raycert.report.table import Row, Table, Value
-from raycert.report.wording import counted, percent, radius_name, rounded_down
+from raycert.report.wording import counted, level_name, percent, radius_name, rounded_down
 
 OUT_OF_REACH, VACUOUS, INCOMPLETE, LOWER_BOUND = "-", "n/a", "*", "+"
+OF_LOWER_BOUNDS = "?"
 LEGEND = {
     OUT_OF_REACH: "out of reach: even n unanimous votes would not certify this radius.",
     VACUOUS: "this certificate gives radius 0 under this noise, whatever the votes.",
     INCOMPLETE: "INCOMPLETE: examples with no result count as not certified.",
     LOWER_BOUND: "a lower bound: adaptive sampling did not stop for it, and more draws could "
     "raise it.",
+    OF_LOWER_BOUNDS: "a difference of adaptive lower bounds, which more draws could change.",
 }
 
 
@@ -64,6 +67,48 @@ def summary_table(curves: Sequence[Curve]) -> Table:
     return _table(f"Abstentions and {curves[0].norm} radii", curves, names, values, notes)
 
 
+def envelope_table(envelopes: Sequence[Envelope], grid: Sequence[float]) -> Table:
+    firsts = [envelope.levels[0] for envelope in envelopes]
+    shown = [label for label in varying(firsts) if label != "noise"]
+    rows = [
+        Row([*(first.labels[n] for n in shown), f"best {first.cell.measure}"], _bests(each, grid))
+        for first, each in zip(firsts, envelopes, strict=True)
+    ]
+    note = (
+        "The envelope takes each radius from the noise level that wins there. It belongs to no "
+        "single classifier, and it is chosen on the test inputs, so it has no interval."
+    )
+    return Table(
+        f"Envelope over noise levels (%) at each {firsts[0].norm} radius: no single classifier",
+        in_common([curve for each in envelopes for curve in each.levels], [*shown, "noise"]),
+        [*shown, "noise"],
+        [radius_name(radius) for radius in grid],
+        rows,
+        [*legend(rows), note],
+    )
+
+
+def difference_table(pairs: Sequence[Pair], grid: Sequence[float]) -> Table:
+    curves = [curve for pair in pairs for curve in (pair.curve, pair.baseline)]
+    shown = varying(curves)
+    rows = []
+    for pair in pairs:
+        apart = [n for n in shown if pair.curve.labels[n] != pair.baseline.labels[n]]
+        who = f"{name_of(pair.curve, apart)} minus {name_of(pair.baseline, apart)}"
+        setting = name_of(pair.curve, [n for n in shown if n not in apart])
+        values = [_difference(pair, found) for found in pair.differences(grid)]
+        rows.append(Row([who, setting], values))
+    names = ["models", "setting"][: 1 + any(row.labels[1] for row in rows)]
+    rows = sorted((Row(r.labels[: len(names)], r.values) for r in rows), key=lambda r: r.labels[0])
+    note = (
+        "Paired differences compare two models example by example, with an approximate 95% "
+        "interval. Bold marks those that pass McNemar's exact test at 5%, each taken alone."
+    )
+    title = f"Paired difference (points) at each {curves[0].norm} radius"
+    columns = [radius_name(radius) for radius in grid]
+    return Table(title, in_common(curves, shown), names, columns, rows, [*legend(rows), note])
+
+
 def accuracy_value(curve: Curve, entry: Entry, *, intervals: bool) -> Value:
     if entry.out_of_reach:
         return Value(VACUOUS if curve.vacuous else OUT_OF_REACH)
@@ -111,6 +156,42 @@ def _settings(curve: Curve) -> tuple[str, str, str]:
     draws = f"adaptive n<={cell.n:,}" if curve.adaptive else f"n={cell.n:,}" if cell.n else ""
     alpha = f"alpha={curve.alpha:g}" if curve.alpha else ""
     return examples or counted(cell.examples, "example"), draws, alpha
+
+
+def _bests(envelope: Envelope, grid: Sequence[float]) -> list[Value]:
+    values = []
+    columns = zip(*(curve.entries(grid) for curve in envelope.levels), strict=True)
+    incomplete = any(curve.missing for curve in envelope.levels)
+    for winner, entries in zip(envelope.winners(grid), columns, strict=True):
+        curve, entry = envelope.levels[winner], entries[winner]
+        if all(each.out_of_reach for each in entries):
+            values.append(Value(OUT_OF_REACH))
+            continue
+        level = level_name(curve.cell) if entry.certified else ""
+        lower_bound = any(each.lower_bound for each in entries)
+        values.append(
+            Value(
+                percent(Fraction(entry.certified, curve.cell.examples), decimals_for(curve)),
+                INCOMPLETE if incomplete else LOWER_BOUND if lower_bound else "",
+                detail=level,
+                brief=level.replace("sigma", "std"),
+            )
+        )
+    return values
+
+
+def _difference(pair: Pair, found: Difference) -> Value:
+    if all(c.reach is not None and found.radius >= c.reach for c in (pair.curve, pair.baseline)):
+        return Value(OUT_OF_REACH)
+    decimals = decimals_for(pair.curve)
+    low, high = found.ci_low, found.ci_high
+    return Value(
+        f"{100 * found.difference:+.{decimals}f}",
+        OF_LOWER_BOUNDS if found.lower_bounds else "",
+        best=found.p_value <= 0.05,
+        detail=f"[{percent(low, decimals)}, {percent(high, decimals, up=True)}]",
+        brief=f"[{percent(low, decimals - 1)},{percent(high, decimals - 1, up=True)}]",
+    )
 
 
 def _abstained(curve: Curve) -> Value:

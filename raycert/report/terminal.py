@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 
 from click import style
 from rich.cells import cell_len
@@ -57,12 +56,9 @@ def _table(table: Table, width: int) -> Iterator[str]:
 
 
 def _with_headings(table: Table, header: Row) -> tuple[list[Row], list[str]]:
-    """Make room: all labels but the last move to a line of their own above their rows."""
-    if len(header.labels) == 1:
-        return [header, *table.rows], [""] * (len(table.rows) + 1)
-    groups = ["", *(", ".join(filter(None, row.labels[:-1])) for row in table.rows)]
-    headings = ["", *(group if group != above else "" for above, group in pairwise(groups))]
-    return [Row([GAP + row.labels[-1]], row.values) for row in (header, *table.rows)], headings
+    rows = [header, *table.rows]
+    indent = GAP if len(header.labels) > 1 else ""
+    return [Row([indent + row.labels[-1]], row.values) for row in rows], ["", *table.headings()]
 
 
 def _column(values: Sequence[Value]) -> list[tuple[str, str]]:

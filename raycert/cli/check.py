@@ -1,0 +1,57 @@
+"""`raycert check`: the sign-off gate."""
+
+import sys
+from typing import Any
+
+import click
+
+from raycert.analysis.results import read_results
+from raycert.cli.options import bound_options, cell_options, number, selection_of, share
+from raycert.cli.show import terminal_width
+from raycert.errors import InputError
+from raycert.report import notes
+from raycert.report.gate import Gate, Verdict
+from raycert.report.questions import Questions
+from raycert.report.report import Report
+from raycert.report.terminal import wrapped
+from raycert.report.wording import cell_name
+
+
+@click.command()
+@click.argument("run")
+@click.option("--norm", required=True, metavar="N", help="l1, l2, linf or l<q>.")
+@click.option("--radius", required=True, type=number, metavar="R", help="Such as 0.5 or 2/255.")
+@click.option("--min-accuracy", required=True, type=share, metavar="A", help="Such as 0.4 or 40%.")
+@click.option("--confidence", default="0.95", type=share, metavar="C", show_default=True)
+@bound_options
+@cell_options
+def check(
+    run: str, norm: str, radius: float, min_accuracy: float, confidence: float, **flags: Any
+) -> None:
+    """Pass (0), fail (1) or stay undecided (3) on a minimum certified accuracy.
+
+    Every cell of RUN must pass under each of its certificates, unless flags narrow them down.
+    """
+    if not 0.5 <= confidence < 1:
+        raise InputError("--confidence must be at least 0.5 and under 1: 0.95 is usual")
+    questions = Questions(flags["alpha"], flags["certificate"], (norm,), (repr(radius),))
+    report = Report(questions.put_to([read_results(run)]), selection_of(flags))
+    gate = Gate(radius, min_accuracy, confidence, checks=len(report.curves))
+    verdicts = []
+    for curve in report.curves:
+        verdict, why = gate.judge(curve)
+        verdicts.append(verdict)
+        _say(f"{verdict.name}: {cell_name(curve.cell)}, {curve.certificate}. {why}")
+    for note in (*notes.failures(report), *notes.warnings(report)):
+        _say(note)
+    worst = next(verdict for verdict in Verdict if verdict in verdicts)
+    if len(verdicts) > 1:
+        _say(
+            f"{worst.name} overall: {verdicts.count(Verdict.PASS)} of {len(verdicts)} passed, and "
+            "all must. --model, --measure, --scale and --certificate choose what to sign off."
+        )
+    sys.exit(worst.value)
+
+
+def _say(text: str) -> None:
+    click.echo("\n".join(wrapped(text, terminal_width())))

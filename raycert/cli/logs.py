@@ -1,0 +1,128 @@
+"""`raycert import` and `raycert export`: the field's TSV log, in and out."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from raycert.analysis.results import Results, read_results
+from raycert.cli.options import cell_options, number, selection_of
+from raycert.cli.show import show_results, warn
+from raycert.errors import InputError
+from raycert.maths.norms import norm_name, parse_norm
+from raycert.report import notes
+from raycert.report.exporting import file_names, log_rows
+from raycert.report.importing import Log, import_logs
+from raycert.report.logfile import log_lines
+from raycert.report.questions import Questions
+from raycert.report.report import Report
+from raycert.report.wording import cell_name, printable, some
+
+
+@click.command("import")
+@click.argument(
+    "logs", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@click.option("--output", required=True, metavar="RUN", help="The run to create or add to.")
+@click.option("--model", multiple=True, metavar="NAME", help="Once, or once for each log.")
+@click.option(
+    "--sigma", multiple=True, type=number, metavar="X", help="Once, or once for each log."
+)
+@click.option("--dataset", metavar="NAME", help="The dataset's name, for the tables.")
+@click.option(
+    "--examples",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    help="How many were planned. A log with fewer rows is marked incomplete.",
+)
+@click.option("--norm", default="l2", show_default=True, metavar="N", help="Of the logged radii.")
+@click.option("--alpha", type=number, metavar="A", help="With which the logs were made.")
+def import_(
+    logs: tuple[Path, ...],
+    output: str,
+    model: tuple[str, ...],
+    sigma: tuple[float, ...],
+    norm: str,
+    **facts: Any,
+) -> None:
+    """Make a run out of logs with the columns idx, label, predict and radius.
+
+    The model and the Gaussian sigma default to what a name like resnet_sigma_0.25.tsv says.
+    """
+    if any(value <= 0 for value in sigma):
+        raise InputError("--sigma must be above 0")
+    if facts["alpha"] is not None and not 0 < facts["alpha"] < 0.5:
+        raise InputError("--alpha must be above 0 and under 0.5: 0.001 is usual")
+    norm = norm_name(parse_norm(norm))
+    each = logs, _one_each(model, len(logs), "--model"), _one_each(sigma, len(logs), "--sigma")
+    described = [Log(path, norm, *named, **facts) for path, *named in zip(*each, strict=True)]
+    show_results(import_logs(described, output, warn))
+
+
+@click.command()
+@click.argument("run")
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    help="A folder for one log per cell, or a .tsv file. By default, stdout.",
+)
+@click.option("--certificate", metavar="C", help="By default neyman_pearson, as in the field.")
+@click.option("--norm", metavar="N", help="By default l2, as in the field.")
+@cell_options
+def export(
+    run: str, output: Path | None, certificate: str | None, norm: str | None, **flags: Any
+) -> None:
+    """Write a cell's certificates as the field's TSV log, with radii rounded down."""
+    results = _with_one_question(read_results(run), certificate, norm)
+    report = Report([results], selection_of(flags))
+    cells = [found.cell for _, found in report.sources]
+    to_folder = output is not None and output.suffix.lower() != ".tsv"
+    if len(cells) != 1 and not to_folder:
+        raise InputError(
+            "a log holds one cell: give a folder as --output, or use --model, --measure or --scale "
+            f"to choose among: {some([cell_name(cell) for cell in cells], most=20)}"
+        )
+    for (_, found), name in zip(report.sources, file_names(cells), strict=True):
+        text = "".join(log_lines(log_rows(results.store, found)))
+        if output is None:
+            click.echo(text, nl=False)
+            continue
+        path = output / name if to_folder else output
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        click.echo(printable(str(path)))
+    _say_what_logs_cannot(report)
+
+
+def _one_each(values: tuple[Any, ...], count: int, flag: str) -> tuple[Any, ...]:
+    if len(values) not in (0, 1, count):
+        raise InputError(f"give {flag} once, or once for each of the {count} logs")
+    return values if len(values) == count else (values or (None,)) * count
+
+
+def _with_one_question(results: Results, certificate: str | None, norm: str | None) -> Results:
+    held = results.manifest.certify
+    if not results.manifest.logs:
+        certificate = certificate or _usual("neyman_pearson", held.certificates)
+    norm = norm or _usual("l2", tuple(held.radii))
+    asked = Questions(None, (certificate,) if certificate else (), (norm,), ("0",))
+    if "," in norm + (certificate or ""):
+        raise InputError("a log holds one certificate in one norm: name one of each")
+    return asked.put_to([results])[0]
+
+
+def _usual(name: str, held: tuple[str, ...]) -> str:
+    return name if name in held else held[0]
+
+
+def _say_what_logs_cannot(report: Report) -> None:
+    for certificate, norm in dict.fromkeys((c.certificate, c.norm) for c in report.curves):
+        warn(f"The radii are {norm} radii, by the certificate {certificate}.")
+    if any(curve.adaptive for curve in report.curves):
+        warn("Adaptive sampling makes them lower bounds, and -1 means only 'not certified'.")
+    for note in notes.cautions(report):
+        warn(note)
+    if not report.complete:
+        warn("A log cannot show that: planned examples with no result are written as abstentions.")
+        sys.exit(1)

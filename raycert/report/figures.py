@@ -1,0 +1,315 @@
+"""Figures fit for a paper. Importing this loads matplotlib."""
+
+import io
+import math
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from raycert.analysis.derive import shares
+from raycert.analysis.schemes import Reals
+from raycert.errors import InputError
+from raycert.report.compare import Envelope, envelopes, subsets
+from raycert.report.curves import Curve, name_of, varying
+from raycert.report.report import Report
+from raycert.report.tables import examples_of, in_common
+from raycert.report.wording import level_name, printable
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES: dict[str, Any] = {
+    "tv": (0, (3.5, 1.5)),
+    "kl": (0, (1, 1.2)),
+    "renyi": (0, (5, 1.3, 1, 1.3)),
+    "hockey_stick": (0, (8, 2)),
+}
+INK, MUTED = "#222222", "#666666"
+POINTS = 500
+PANEL = 3.7, 2.7  # inches
+MOST_PANELS = 60
+STYLE = {
+    "font.size": 8.5,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.edgecolor": MUTED,
+    "axes.linewidth": 0.7,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#E8E8E8",
+    "grid.linewidth": 0.6,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "lines.linewidth": 1.5,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a dollar in a model's name is a dollar
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.hashsalt": "raycert",
+}
+NO_DATE: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+@dataclass
+class Canvas:
+    """A grid of panels with one legend, and one caption under it."""
+
+    figure: Figure
+    panels: list[Axes]
+    keys: dict[str, Line2D] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, count: int, across: int) -> "Canvas":
+        if count > MOST_PANELS:
+            raise InputError(
+                f"this figure would have {count} panels, and {MOST_PANELS} is the limit: choose "
+                "with --model, --measure, --certificate or --norm"
+            )
+        across = min(across if across > 1 else 2 if count == 4 else 3, count, 3)
+        down = math.ceil(count / across)
+        grow = 1.3 if count == 1 else 1
+        size = PANEL[0] * across * grow, PANEL[1] * down * grow
+        figure = Figure(figsize=size, layout="constrained")
+        return cls(figure, [figure.add_subplot(down, across, at + 1) for at in range(count)])
+
+    def key(self, label: str, **look: Any) -> None:
+        self.keys.setdefault(printable(label), Line2D([], [], **look))
+
+    def saved(self, file_format: str) -> bytes:
+        characters = int(self.figure.get_figwidth() * 15.5)
+        longest = max(map(len, self.keys), default=0)
+        most = max(1, characters // (longest + 11))
+        legend = self.figure.legend(
+            list(self.keys.values()),
+            [textwrap.fill(label, characters - 10) for label in self.keys],
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            ncols=math.ceil(len(self.keys) / math.ceil(len(self.keys) / most)),
+            borderaxespad=0.2,
+            handlelength=2.6,
+        )
+        caption = self.panels[0].annotate(
+            textwrap.fill(printable(" ".join(self.remarks)), int(characters * 1.15)),
+            xy=(0.5, 0),
+            xycoords=legend,
+            xytext=(0, -3),
+            textcoords="offset points",
+            ha="center",
+            va="top",
+            size=7,
+            color=MUTED,
+            linespacing=1.4,
+            in_layout=False,
+        )
+        file = io.BytesIO()
+        self.figure.savefig(
+            file,
+            format=file_format,
+            dpi=200 if len(self.panels) < 10 else 120,
+            bbox_inches="tight",
+            bbox_extra_artists=[legend, caption],
+            metadata=NO_DATE.get(file_format),
+        )
+        return file.getvalue()
+
+
+def draw(report: Report, kind: str, file_format: str, *, intervals: bool = True) -> bytes:
+    """The bytes of a PNG, PDF or SVG file. The same report gives the same bytes."""
+    with style.context(["default", STYLE]):
+        return KINDS[kind](report, intervals).saved(file_format)
+
+
+def _curves(report: Report, intervals: bool) -> Canvas:
+    looks = _Looks(report.curves)
+    panels = _grouped(report.curves, lambda curve: (looks.facet(curve), curve.norm))
+    canvas = Canvas.of(len(panels), len(report.grids))
+    for axes, ((facet, norm), curves) in zip(canvas.panels, panels.items(), strict=True):
+        radii = _radius_axes(axes, report, norm, _titled(facet, curves))
+        for curve in curves:
+            look = {"color": looks.color(curve), "ls": DASHES.get(curve.certificate, "-")}
+            found = shares(curve.certified(radii), len(curve.radii), curve.cell.examples)
+            axes.plot(radii, _until_zero(found["certified_accuracy"]), **look)
+            if intervals:
+                low, high = 100 * found["ci_low"], 100 * found["ci_high"]
+                reached = radii <= (
+                    curve.radii.max(initial=0) if curve.reach is None else curve.reach
+                )
+                axes.fill_between(radii, low, high, reached, color=look["color"], alpha=0.11, lw=0)
+            _mark_stops(axes, curve, look["color"])
+            canvas.key(looks.name(curve), color=look["color"])
+    if len(certificates := _grouped(report.curves, lambda curve: curve.certificate)) > 1:
+        for certificate in certificates:
+            canvas.key(certificate, color=MUTED, ls=DASHES.get(certificate, "-"))
+    canvas.remarks = _remarks(report.curves)
+    if intervals:
+        canvas.remarks.insert(1, "Bands: pointwise 95% intervals over the choice of test inputs.")
+    if any(curve.adaptive for curve in report.curves):
+        canvas.remarks.append("Adaptive sampling stopped for the dots; elsewhere, lower bounds.")
+    return canvas
+
+
+def _envelopes(report: Report, _: bool) -> Canvas:
+    found = envelopes(report.curves)
+    if not found:
+        raise InputError("an envelope needs one model at two or more levels of one noise")
+    curves = [curve for envelope in found for curve in envelope.levels]
+    by_level = sorted(curves, key=lambda curve: curve.cell.std or 0)
+    colors = _colors(level_name(curve.cell) for curve in by_level)
+    labels = [name for name in varying(curves) if name != "noise"]
+    canvas = Canvas.of(len(found), len(report.grids))
+    for axes, envelope in zip(canvas.panels, found, strict=True):
+        first = envelope.levels[0]
+        title = ", ".join(filter(None, [name_of(first, labels), first.cell.measure]))
+        radii = _radius_axes(axes, report, first.norm, _titled(title, envelope.levels))
+        _draw_envelope(axes, envelope, radii, colors)
+    for name, color in colors.items():
+        canvas.key(name, color=color, lw=2.6)
+    canvas.remarks = _remarks(curves)
+    canvas.remarks.insert(
+        1, "Thick: the best noise level at each radius. This envelope is no single classifier's."
+    )
+    if any(curve.adaptive for curve in curves):
+        canvas.remarks.append("Adaptive sampling stopped for the dots; elsewhere, lower bounds.")
+    return canvas
+
+
+def _draw_envelope(axes: Axes, envelope: Envelope, radii: Reals, colors: dict[str, Any]) -> None:
+    winners = envelope.winners(radii)
+    for at, curve in enumerate(envelope.levels):
+        color = colors[level_name(curve.cell)]
+        accuracy = _until_zero(curve.certified(radii) / curve.cell.examples)
+        wins = (winners == at) | (np.append(-1, winners[:-1]) == at)
+        axes.plot(radii, accuracy, color=color, lw=0.8, alpha=0.6)
+        axes.plot(radii, np.where(wins, accuracy, np.nan), color=color, lw=2.6, zorder=3)
+        _mark_stops(axes, curve, color)
+
+
+def _p_lowers(report: Report, _: bool) -> Canvas:
+    sampled = [curve for curve in report.curves if curve.p_lower is not None]
+    curves = [same[0] for same in _grouped(sampled, lambda c: (c.run, c.cell.cell_id)).values()]
+    if not curves:
+        raise InputError("imported logs hold no p_lower: plot their curves instead")
+    looks = _Looks(curves)
+    panels = _grouped(curves, looks.facet)
+    canvas = Canvas.of(len(panels), 1)
+    highest = max(np.nanmax(np.append(c.p_lower, 0.9)) for c in curves if c.p_lower is not None)
+    nines = -math.log10(1 - highest) * 1.04
+    depth = np.linspace(math.log10(2), nines, POINTS)  # the axis is -log10(1 - p)
+    ticks = {math.log10(2): "0.5"} | {k: "0." + "9" * k for k in range(1, int(nines) + 1)}
+    for axes, (facet, members) in zip(canvas.panels, panels.items(), strict=True):
+        axes.set(xlim=(depth[0], nines), ylim=(0, 100), title=_titled(facet, members))
+        axes.set(xlabel="lower bound p on the label's probability", ylabel="p_lower above p (%)")
+        axes.set_xticks(list(ticks), list(ticks.values()))
+        for curve in members:
+            bounds = np.sort(np.nan_to_num(np.asarray(curve.p_lower)))
+            above = len(bounds) - np.searchsorted(bounds, 1 - 10**-depth, side="right")
+            axes.plot(depth, _until_zero(above / curve.cell.examples), color=looks.color(curve))
+            canvas.key(looks.name(curve), color=looks.color(curve))
+    canvas.remarks = _remarks(curves, ("certificate",))
+    canvas.remarks.insert(1, "The share of all examples that are correct with p_lower above p.")
+    if any(curve.adaptive for curve in curves):
+        canvas.remarks.append("Adaptive sampling stops early, so its curves are lower bounds.")
+    return canvas
+
+
+KINDS: dict[str, Callable[[Report, bool], Canvas]] = {
+    "curves": _curves,
+    "envelope": _envelopes,
+    "p_lower": _p_lowers,
+}
+
+
+class _Looks:
+    """A colour for each cell or, where colours run out, a panel for each model and measure."""
+
+    def __init__(self, curves: Sequence[Curve]) -> None:
+        self._labels = [name for name in varying(curves) if name != "certificate"] or ["model"]
+        self._sizes_differ = len({examples_of(curve) for curve in curves}) > 1
+        self._faceted = len({name_of(curve, self._labels) for curve in curves}) > len(PALETTE)
+        self._by_level = "noise" in self._labels
+        ordered = sorted(curves, key=lambda c: c.cell.std or 0) if self._faceted else curves
+        self._colors = _colors(map(self.name, ordered))
+
+    def facet(self, curve: Curve) -> str:
+        if not (self._faceted and self._by_level):
+            return ""
+        who = name_of(curve, [name for name in self._labels if name != "noise"])
+        return ", ".join(filter(None, [who, curve.cell.measure]))
+
+    def name(self, curve: Curve) -> str:
+        if self._faceted and self._by_level:
+            return level_name(curve.cell) or "level unknown"
+        name = name_of(curve, self._labels)
+        if curve.missing:
+            return f"{name} (incomplete: {examples_of(curve)})"
+        return f"{name} ({examples_of(curve)} examples)" if self._sizes_differ else name
+
+    def color(self, curve: Curve) -> Any:
+        return self._colors[self.name(curve)]
+
+
+def _colors(names: Iterable[str]) -> dict[str, Any]:
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) <= len(PALETTE):
+        return dict(zip(distinct, PALETTE, strict=False))
+    ramp = matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(distinct)))
+    return dict(zip(distinct, ramp, strict=True))
+
+
+def _grouped(curves: Sequence[Curve], key: Callable[[Curve], Any]) -> dict[Any, list[Curve]]:
+    groups = defaultdict(list)
+    for curve in curves:
+        groups[key(curve)].append(curve)
+    return groups
+
+
+def _radius_axes(axes: Axes, report: Report, norm: str, title: str) -> Reals:
+    """Label a panel, and return the radii to draw. All panels of a norm share them."""
+    largest = max(curve.radii.max(initial=0) for curve in report.in_norm(norm))
+    end = 1.04 * (largest or report.grids[norm][-1] or 1)
+    axes.set(xlim=(0, end), ylim=(0, 100), ylabel="certified accuracy (%)", title=title)
+    q = norm[1:].replace("inf", r"\infty")
+    axes.set_xlabel(rf"$\ell_{{{q}}}$ radius", parse_math=True)
+    axes.locator_params(axis="x", nbins=6)
+    return np.union1d(np.linspace(0, end, POINTS), [r for r in report.grids[norm] if r < end])
+
+
+def _until_zero(accuracy: Reals) -> Reals:
+    """In percent, and ending where it reaches 0 instead of running along the axis."""
+    return np.where(np.append(1, accuracy[:-1]) > 0, 100 * accuracy, np.nan)
+
+
+def _mark_stops(axes: Axes, curve: Curve, color: Any) -> None:
+    radii = np.array(curve.stopped_for or ())
+    accuracy = 100 * curve.certified(radii) / curve.cell.examples
+    axes.plot(radii[accuracy > 0], accuracy[accuracy > 0], "o", ms=3.2, color=color, clip_on=False)
+
+
+def _titled(title: str, curves: Sequence[Curve]) -> str:
+    incomplete = " (incomplete)" if any(curve.missing for curve in curves) else ""
+    return textwrap.fill(printable(title + incomplete), 50) if title else ""
+
+
+def _remarks(curves: Sequence[Curve], unsaid: Sequence[str] = ()) -> list[str]:
+    """First what all curves share, then what limits them."""
+    shared = in_common(curves, [*(varying(curves) or ["model"]), *unsaid])
+    remarks = [f"{shared}." if shared else ""]
+    if any(curve.missing for curve in curves):
+        remarks.append("INCOMPLETE: examples with no result count as not certified.")
+    if len(subsets(curves)) > 1:
+        remarks.append("The curves are not known to share the same examples.")
+    if any(curve.vacuous for curve in curves) and not unsaid:
+        remarks.append("kl and renyi give radius 0 under uniform noise.")
+    return remarks

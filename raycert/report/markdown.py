@@ -1,0 +1,41 @@
+"""Tables as GitHub-flavoured Markdown."""
+
+import html
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from raycert.report.table import Table, Value
+from raycert.report.wording import printable
+
+# An underscore inside a word starts no emphasis, and names are full of them.
+_ACTIVE = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=[0-9])[.)](?= )")
+
+
+def render(tables: Sequence[Table], notes: Iterable[str]) -> str:
+    lines = [line for table in tables for line in _table(table)]
+    every = dict.fromkeys([*(note for table in tables for note in table.notes), *notes])
+    return "\n".join([*lines, *(f"- {_text(note)}" for note in every)])
+
+
+def _table(table: Table) -> Iterator[str]:
+    yield from (f"### {_text(table.title)}", "")
+    if table.subtitle:
+        yield from (_text(table.subtitle), "")
+    yield _row(map(_text, (*table.label_names, *table.value_names)))
+    yield _row(["---"] * len(table.label_names) + ["---:"] * len(table.value_names))
+    for labels, values in table.rows:
+        yield _row([*map(_text, labels), *map(_value, values)])
+    yield ""
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _value(value: Value) -> str:
+    text = f"**{value.text}**" if value.best else value.text
+    return (text + value.mark.replace("*", r"\*") + " " + value.detail).strip()
+
+
+def _text(text: str) -> str:
+    return html.escape(_ACTIVE.sub(r"\\\g<0>", printable(text)), quote=False)
