@@ -20,6 +20,7 @@ from raycert.sweep.fields import (
 from raycert.sweep.model import Model
 from raycert.sweep.noise import Noise
 from raycert.sweep.problems import Lines
+from raycert.sweep.train import Train
 
 MAX_DRAWS = 10**9
 MAX_CELLS = 10_000
@@ -50,15 +51,6 @@ class Resources(Section):
         if gpus and not 0.01 <= gpus <= 1:
             raise ValueError("a worker uses 0.01 to 1 of one GPU: raise 'workers' to use more")
         return gpus
-
-
-class Train(Section):
-    dataset: Dataset | None = None
-    epochs: Count = 10
-    batch_size: Count = 128
-    learning_rate: Positive = 0.1
-    augment: bool = False
-    seed: Whole = 0
 
 
 class Sweep(Section):

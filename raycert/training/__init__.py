@@ -1,0 +1,1 @@
+"""Training base classifiers by noise augmentation."""
