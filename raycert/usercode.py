@@ -8,6 +8,8 @@ import importlib
 import importlib.util
 import itertools
 import json
+import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -90,8 +92,8 @@ def load(build: str, digest: str | None = None) -> Callable[..., Any]:
         raise changed(build)
     where, _, name = build.rpartition(":")
     with reporting(build):
-        run = _Folder(sources).run if kind(build) == "file" else _import_installed
-        found: Any = run(*next(iter(sources.items())))
+        is_file = kind(build) == "file"
+        found: Any = _Folder(sources).run() if is_file else _import_installed(where, sources[where])
     for part in name.split("."):
         if not hasattr(found, part):
             close = difflib.get_close_matches(part, dir(found), n=1)
@@ -135,7 +137,7 @@ def reporting(build: str) -> Iterator[None]:
         remedy = "correct the builder or its 'args'"
         if isinstance(error, ModuleNotFoundError):
             remedy = "install it, or put it beside the builder and name it in an import statement"
-        cause = f"{type(error).__name__}: {error}"
+        cause = re.sub(rf"{_PRIVATE}\d+\.?", "", f"{type(error).__name__}: {error}")
         raise InputError(f"{build} failed{place} ({cause}): {remedy}") from error
 
 
@@ -199,7 +201,9 @@ def _siblings(folder: Path, parts: tuple[str, ...]) -> Iterator[tuple[str, Path]
     for depth in range(1, len(parts) + 1):
         stem = folder.joinpath(*parts[:depth])
         for path in (stem / "__init__.py", stem.parent / f"{stem.name}.py"):
-            if path.is_file():
+            # The listing has the true letter case: `from models import Net` is not net.py on macOS.
+            entry = stem if path.name == "__init__.py" else path
+            if path.is_file() and entry.name in os.listdir(entry.parent):  # noqa: PTH208
                 yield ".".join(parts[:depth]), path
                 break
 
@@ -250,17 +254,17 @@ class _Folder:
             name.rsplit(".", up)[0] for name in sources for up in range(name.count(".") + 1)
         }
 
-    def run(self, name: str, _: _Source) -> ModuleType:
+    def run(self) -> ModuleType:
         sys.meta_path.insert(0, self)
         vars(importlib.import_module(self._package))["__siblings__"] = self._names
-        return importlib.import_module(f"{self._package}.{name}")
+        return importlib.import_module(f"{self._package}.{next(iter(self._sources))}")
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         package, _, name = fullname.partition(".")
         if package != self._package or (name and name not in self._names):
             return None
         source = self._sources.get(name)
-        is_package = source is None or source.path.name == "__init__.py"
+        is_package = source is None or (source.path.name == "__init__.py" and name != "__init__")
         return ModuleSpec(fullname, self, is_package=is_package)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:

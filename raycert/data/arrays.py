@@ -84,7 +84,8 @@ class Arrays(Examples):
         if x.shape[1:] != self.shape:
             raise InputError(
                 f"example {indices[0]} of {self._where} has shape {x.shape[1:]}, but the first "
-                f"has {self.shape}: give them all one shape"
+                f"has {self.shape}: give them all one shape (for images, see 'resize', 'crop' "
+                "and 'channels')"
             )
         labels = as_labels(stored_labels, indices, self._names, self._where)
         content, step = x.reshape(-1).data, x[0].size

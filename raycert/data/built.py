@@ -27,7 +27,7 @@ def open_built(spec: Dataset) -> Examples:
         built = usercode.load(build)(**spec.args)
         if _is_pair_of_arrays(built):
             spec.refuse_unless(("layout", "class_map", "resize", "crop"), "a pair of arrays")
-            return Arrays.of(spec, build, *map(_array, built))
+            return Arrays.of(spec, build, _array(built[0]), _array(built[1]))
         if isinstance(built, Mapping | str) or not (
             hasattr(built, "__getitem__") and hasattr(built, "__len__")
         ):
@@ -58,8 +58,11 @@ class _Items(Examples):
     def __init__(self, spec: Dataset, dataset: Any) -> None:
         self._spec, self._dataset, self._lock = spec, dataset, threading.Lock()
         self.size = len(dataset)
-        first = self._first_readable() if self.size else 0
-        if self.size and not np.array_equal(*(self._item(first)[0] for _ in "12"), equal_nan=True):
+        if not self.size:
+            raise InputError(f"{spec.build} returned no examples: check it and its 'args'")
+        first = self._first_readable()
+        once, again = self._item(first)[0].copy(), self._item(first)[0]
+        if once.dtype.kind in "uf" and once.tobytes() != again.tobytes():
             raise InputError(
                 f"{spec.build} gives another input each time example {first} is read: "
                 "remove its random augmentation"

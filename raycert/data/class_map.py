@@ -68,7 +68,7 @@ def _from_json(location: str) -> Iterator[tuple[str, int]]:
     for key, value in entries if isinstance(content, list | tuple) else [(None, None)]:
         names = value if isinstance(value, list) else [value]
         if (index := _whole(key)) is not None and all(isinstance(name, str) for name in names):
-            yield from ((name, index) for name in names)
+            yield from ((str(name), index) for name in names)
         elif isinstance(key, str) and (index := _whole(value)) is not None:
             yield key, index
         else:
@@ -81,7 +81,7 @@ def _from_json(location: str) -> Iterator[tuple[str, int]]:
 def _from_lines(location: str) -> Iterator[tuple[str, int]]:
     for index, line in enumerate(read_text(location).strip().splitlines()):
         words = line.split()
-        if not words or (len(words) > 1 and _whole(words[-1]) is not None):
+        if not words or (len(words) > 1 and any(map(_WHOLE.fullmatch, words))):
             raise InputError(
                 f"{location}, line {index + 1}: a .txt class map has one name on every line, in "
                 "the order of the classes. To give indices, use a .csv file"

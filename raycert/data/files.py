@@ -61,16 +61,13 @@ class Folder:
         self._filesystem, self._path = locations.resolve(location)
         self.files: list[str] = []  # relative, with forward slashes
         self.subfolders: list[str] = []  # at the top only
-        for entry in self._entries(self._path, recursive=False):
-            name = entry.path[len(self._path) + 1 :]
-            if entry.type != fs.FileType.Directory:
-                self.files.append(name)
+        for name, is_folder in self._listed() if locations.is_uri(location) else self._walked():
+            if any(map(_is_hidden, name.split("/"))):
                 continue
-            # One subfolder at a time: Arrow's entries are far larger than their names.
-            self.subfolders.append(name)
-            for inner in self._entries(entry.path, recursive=True):
-                if inner.type != fs.FileType.Directory:
-                    self.files.append(inner.path[len(self._path) + 1 :])
+            if not is_folder:
+                self.files.append(name)
+            elif "/" not in name:
+                self.subfolders.append(name)
 
     def read(self, name: str) -> bytes:
         with self.open(name) as file:
@@ -79,8 +76,18 @@ class Folder:
     def open(self, name: str) -> pa.NativeFile:
         return self._filesystem.open_input_file(f"{self._path}/{name}")
 
-    def _entries(self, path: str, recursive: bool) -> Iterator[fs.FileInfo]:
-        for entry in self._filesystem.get_file_info(fs.FileSelector(path, recursive=recursive)):
-            relative = entry.path[len(self._path) :]
-            if "/." not in relative and "/__MACOSX" not in relative:
-                yield entry
+    def _listed(self) -> Iterator[tuple[str, bool]]:
+        for entry in self._filesystem.get_file_info(fs.FileSelector(self._path, recursive=True)):
+            yield entry.path[len(self._path) + 1 :], entry.type == fs.FileType.Directory
+
+    def _walked(self, inner: str = "") -> Iterator[tuple[str, bool]]:
+        # Arrow's listing leaves out broken links, which would shrink the denominator unseen.
+        with os.scandir(f"{self._path}/{inner}") as entries:
+            for entry in entries:
+                yield inner + entry.name, entry.is_dir()
+                if entry.is_dir() and not _is_hidden(entry.name):
+                    yield from self._walked(f"{inner}{entry.name}/")
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"

@@ -39,7 +39,7 @@ def open_images(spec: Dataset, folder: Folder) -> Images:
         name, label = child(folder.location, files[index]), int(labels[index])
         try:
             return Encoded(name, folder.read(files[index]), label)
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
             return Encoded(name, error, label)
 
     return Images(spec, folder.location, len(files), fetch)
@@ -106,8 +106,13 @@ def _entries(spec: Dataset, table: str) -> Iterator[tuple[int, str, str]]:
     rows = read_sheet(table)
     wanted = [spec.x] if spec.x else _FILE_COLUMNS
     # A title may stand above the header.
-    start = next((at for at, (_, row) in enumerate(rows) if columns.matching(row, wanted)), 0)
-    header = rows[start][1] if rows else []
+    start = next((at for at, (_, row) in enumerate(rows) if columns.matching(row, wanted)), None)
+    if start is None:
+        raise InputError(
+            f"{table} has no header with a '{spec.x or 'file'}' column: begin it with a row such "
+            "as 'file,label', or set 'x' and 'y' to its columns"
+        )
+    header = rows[start][1]
     x = header.index(columns.choose(header, "x", spec.x, _FILE_COLUMNS, table))
     y = header.index(columns.choose(header, "y", spec.y, columns.LABELS, table))
     for line, row in rows[start + 1 :]:

@@ -17,7 +17,7 @@ _LOOKED_AT = 32  # readable images, all of which must be grey for the set to hav
 
 class Encoded(NamedTuple):
     name: str
-    content: bytes | OSError
+    content: bytes | Exception
     label: int
 
 
@@ -35,7 +35,9 @@ class Images(Examples):
         self._spec, self._fetch, self.size = spec, fetch, size
         readable = self._readable()
         if (first := next(readable, None)) is None:
-            raise InputError(f"{where} holds no image that can be read: copy it again")
+            raise InputError(
+                f"{where} holds no image that can be read: store the images themselves, not paths"
+            )
         others = (picture for _, picture in zip(range(_LOOKED_AT - 1), readable, strict=False))
         channels = spec.channels or (
             1 if pictures.is_grey(first) and all(map(pictures.is_grey, others)) else 3
@@ -48,7 +50,7 @@ class Images(Examples):
     def _read(self, index: int) -> Example:
         image = self._fetch(index)
         try:
-            if isinstance(image.content, OSError):
+            if isinstance(image.content, Exception):
                 raise image.content
             picture = pictures.with_channels(pictures.opened(image.content), self.shape[0])
         except pictures.DAMAGE as error:

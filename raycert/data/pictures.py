@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from raycert.sweep.dataset import Dataset
 
@@ -18,7 +18,7 @@ def opened(content: bytes) -> Image.Image:
     """The picture's size and mode. Its pixels are decoded on first use."""
     try:
         return Image.open(io.BytesIO(content), formats=_FORMATS)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError("it is not an image") from None
 
 
@@ -29,6 +29,8 @@ def is_grey(picture: Image.Image) -> bool:
 def with_channels(picture: Image.Image, channels: int) -> Image.Image:
     if picture.mode.startswith(("I", "F")):  # PIL would clip these to 255
         raise ValueError("it has more than 8 bits a channel")
+    if picture.mode == "P":  # the same colours, without PIL's warning about transparency
+        picture = picture.convert("RGBA")
     return picture.convert("L" if channels == 1 else "RGB")
 
 

@@ -31,7 +31,7 @@ class Rows:
     ) -> None:
         self.dtype, self.shape = dtype, shape
         self._open, self._offset = open_file, offset
-        self._row_bytes = max(1, dtype.itemsize * math.prod(shape[1:]))
+        self._row_bytes = dtype.itemsize * math.prod(shape[1:])
         self._file: pa.NativeFile | None = None
         self._lock = threading.Lock()
 

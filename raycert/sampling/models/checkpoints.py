@@ -55,16 +55,16 @@ def read_weights(
         if content[8:9] == b"{":  # safetensors: a length, then JSON
             saved: Any = safetensors.torch.load(content)
         else:
-            saved = _unpickle(content, real_module if network.allow_pickle else None)
+            saved = _unpickle(content, network.allow_pickle, real_module)
     except Exception as error:  # a damaged pickle can raise anything
         raise _refusal(location, error) from error
     return _state_dict(saved, network.entry, location)
 
 
-def _unpickle(content: bytes, real_module: Callable[[str], str] | None) -> Any:
+def _unpickle(content: bytes, trusted: bool, real_module: Callable[[str], str]) -> Any:
     file = io.BytesIO(content)
     with warnings.catch_warnings(action="ignore"):
-        if real_module is None:
+        if not trusted:
             with torch.serialization.safe_globals([*_BYSTANDERS]):
                 return torch.load(file, map_location="cpu", weights_only=True)
 

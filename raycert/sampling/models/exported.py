@@ -5,7 +5,7 @@ import logging
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 from torch.export.passes import move_to_device_pass
 
@@ -19,11 +19,14 @@ _ANY_BATCH = 2**31
 class Exported(nn.Module):
     """A program that takes batches of any size, whatever size it was exported for."""
 
-    def __init__(self, program: nn.Module, least: int, most: int) -> None:
+    def __init__(self, program: fx.GraphModule, least: int, most: int) -> None:
         super().__init__()
         self.program, self.least, self.most = program, least, most
+        self.device = torch.device("cpu")
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.device != self.device:
+            self._follow(x.device)
         return torch.cat([self._padded(part) for part in x.split(self.most)])
 
     def _padded(self, x: Tensor) -> Tensor:
@@ -32,6 +35,21 @@ class Exported(nn.Module):
             x = torch.cat([x, x[:1].expand(self.least - rows, *x.shape[1:])])
         # The program's `view` calls hold only for the strides that it was traced with.
         return tensor_in(self.program(x.contiguous()))[:rows]
+
+    def _follow(self, device: torch.device) -> None:
+        """`to` moves neither the program's constants nor the devices written into its calls."""
+
+        def moved(arg: Any) -> Any:
+            is_device = isinstance(arg, str | torch.device) and str(arg) == str(self.device)
+            return device if is_device else arg
+
+        for node in self.program.graph.nodes:
+            node.args, node.kwargs = fx.node.map_aggregate((node.args, node.kwargs), moved)
+        for part in self.program.modules():
+            held = vars(part)
+            held |= {name: it.to(device) for name, it in held.items() if isinstance(it, Tensor)}
+        self.program.recompile()
+        self.device = device
 
     def train(self, mode: bool = True) -> Self:
         """The mode was fixed on export, and the program raises when asked to change it."""

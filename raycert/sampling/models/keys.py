@@ -83,7 +83,7 @@ def _normalizer(extra: dict[str, Any], location: str) -> Normalize | None:
                 raise InputError(
                     f"the normaliser saved in {location} is unusable: check its training"
                 )
-            return Normalize(mean=means.tolist(), std=stds.tolist())
+            return Normalize(mean=tuple(means.tolist()), std=tuple(stds.tolist()))
     return None
 
 
