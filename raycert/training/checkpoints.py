@@ -20,7 +20,7 @@ from raycert.sampling.device import chosen_device
 from raycert.sampling.models import fresh_classifier
 from raycert.sampling.torch_state import seeded
 from raycert.sweep import expand
-from raycert.sweep.cells import describe
+from raycert.sweep.cells import level_name, rounded_std
 from raycert.sweep.fields import missing
 from raycert.sweep.model import Model
 from raycert.sweep.problems import Problem
@@ -58,7 +58,7 @@ def train(sweep: Sweep) -> Iterator[Path]:
     except InputError as error:
         raise sweep._lines.error([Problem(("train", "dataset"), str(error))]) from error
     for one in _claimed(wanted, ticker.tell):
-        noise = " and ".join(map(describe, one.measures))
+        noise = _noise_names(one.measures, math.prod(examples.shape))
         ticker.tell(f"Training {one.name} on {len(examples):,} examples ({device}) under {noise}")
         try:
             state = _trained(one, examples, sweep.train, ticker)
@@ -70,6 +70,10 @@ def train(sweep: Sweep) -> Iterator[Path]:
             yield one.path
         else:
             ticker.tell(f"{one.path} has appeared meanwhile, and is kept as it is.")
+
+
+def _noise_names(measures: list[Measure], d: int) -> str:
+    return ", ".join(f"{m.name} {level_name(m.name, m.scale, rounded_std(m, d))}" for m in measures)
 
 
 def _wanted(sweep: Sweep, shape: tuple[int, ...]) -> list[Wanted]:
