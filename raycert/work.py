@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from raycert.errors import RaycertError
+from raycert.store.schemas import Vote
 from raycert.sweep.cells import Cell
 
 
@@ -38,6 +39,11 @@ class Tally(NamedTuple):
     classes: list[int]  # rising; only those that got votes
     counts: list[int]
     seconds: float  # its share of the unit's sampling time
+
+    def as_vote(self, cell_id: str, device: str) -> Vote:
+        example, stage, start, stop = self.piece
+        counted = self.label, stop - start, self.classes, self.counts, self.input_digest
+        return Vote(cell_id, example, stage, *counted, self.seconds, device, start)
 
 
 @dataclass(frozen=True)

@@ -94,8 +94,7 @@ class CellResults:
     def verdicts(self) -> tuple[Any, Any]:
         """Whether each example has an established prediction, and whether that is its label."""
         found = self.evidence
-        established = found.p_lower > found.p_upper
-        return established, established & (found.candidate == found.label)
+        return found.established, found.established & (found.candidate == found.label)
 
     def _theorem(self, asked: Question) -> tuple[Any, ...]:
         return asked.certificate, self.scheme.measure, self.cell.dim, asked.q

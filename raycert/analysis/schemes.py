@@ -4,6 +4,7 @@ A cell's scheme is part of its identity, and this is the only way from stored vo
 the fixed scheme's bounds are never applied to votes that were stopped early.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -34,6 +35,11 @@ class Evidence(NamedTuple):
     p_lower: Reals
     p_upper: Reals
 
+    @property
+    def established(self) -> NDArray[np.bool_]:
+        """Whether the candidate is known to be the smoothed classifier's prediction."""
+        return self.p_lower > self.p_upper
+
 
 @dataclass(frozen=True)
 class Scheme(ABC):
@@ -54,8 +60,8 @@ class Scheme(ABC):
 
     @property
     def typical_draws(self) -> int:
-        """A rough figure for one example. Adaptive tables have needed about a fifteenth of n."""
-        return max(self.stages[0], self.n // 15) if self.adaptive else sum(self.stages)
+        """A rough figure for one example. The adaptive one fits a 7-radius CIFAR-10 table."""
+        return min(self.n, 22 * math.isqrt(self.n)) if self.adaptive else sum(self.stages)
 
     @abstractmethod
     def next_stages(self, stored: Collection[int]) -> list[int]:

@@ -8,7 +8,7 @@ from raycert.maths import certificates, reach
 from raycert.maths.measures import Measure
 from raycert.maths.norms import norm_name
 from raycert.maths.stopping import Question
-from raycert.sweep.cells import describe
+from raycert.report.wording import radius_name
 
 # Below this many draws an input, or above this many radii, stopping early saves little.
 ADAPTIVE_PAYS_FROM = 2_000
@@ -32,13 +32,17 @@ def largest_radius(plan: Plan, measure: Measure, asked: Question) -> float:
 
 def out_of_reach(plan: Plan) -> Iterator[str]:
     """A sentence for each measure and norm with radii that no votes could certify."""
-    for measure in dict.fromkeys(cell.measure for cell in plan.cells):
+    vacuous = set()
+    for measure, noise_name in plan.measures.items():
         alike: dict[str, list[str]] = {}
         for asked in plan.sweep.certify.questions:
-            if shortfall := _shortfall(plan, measure, asked):
+            if reason := certificates.why_vacuous(asked.certificate, measure):
+                vacuous.add(reason)
+            elif shortfall := _shortfall(plan, measure, asked):
                 alike.setdefault(shortfall, []).append(asked.certificate)
         for shortfall, names in alike.items():
-            yield f"{describe(measure)}, {' and '.join(names)}: {shortfall}"
+            yield f"{noise_name}, {' and '.join(names)}: {shortfall}"
+    yield from sorted(vacuous)
 
 
 def scheme_advice(plan: Plan) -> str | None:
@@ -54,8 +58,6 @@ def scheme_advice(plan: Plan) -> str | None:
 
 
 def _shortfall(plan: Plan, measure: Measure, asked: Question) -> str | None:
-    if reason := certificates.why_vacuous(asked.certificate, measure):
-        return reason
     beyond = asked.radii[bisect_left(asked.radii, largest_radius(plan, measure, asked)) :]
     if not beyond:
         return None
@@ -70,7 +72,9 @@ def _shortfall(plan: Plan, measure: Measure, asked: Question) -> str | None:
         bound=sweep.certify.bound,
         adaptive=sweep.sampling.scheme == "adaptive",
     )
-    which = f"{norm_name(asked.q)} radius {beyond[0]:.4g}{' and above' * (len(beyond) > 1)}"
+    which = (
+        f"{norm_name(asked.q)} radius {radius_name(beyond[0])}{' and above' * (len(beyond) > 1)}"
+    )
     if needed is None:
-        return f"{which} cannot be certified at any n; it takes more noise"
+        return f"{which} cannot be certified at any allowed n; it takes more noise"
     return f"{which} cannot be certified at n = {sweep.sampling.n:,}; it takes n = {needed:,}"

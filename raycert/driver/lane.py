@@ -102,11 +102,11 @@ class Lane:
         if len(examples) > 1:
             size = -(-len(examples) // SPLIT)
             groups = (examples[first : first + size] for first in range(0, len(examples), size))
-            self._retries.extend(sum(group, ()) for group in groups)
+            self._retries.extendleft(sum(group, ()) for group in groups)
             return
         self._losses[pieces] += 1
         if self._losses[pieces] < TRIES:
-            self._retries.extend([pieces] if pieces else [])
+            self._retries.extendleft([pieces] if pieces else [])
         elif not pieces:
             self.error = f"the preflight failed {TRIES} times: {reason}"
         else:

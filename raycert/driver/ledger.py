@@ -1,7 +1,7 @@
 """What is left to sample in one cell."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,15 @@ MAX_PIECES = 1024  # each may cost a worker the loading of an input
 class _Underway:
     input_digest: str
     stages: dict[int, Vote]
-    awaited: int = 0  # stages that are queued or being sampled
+    awaited: set[int] = field(default_factory=set)  # stages that are queued or being sampled
+
+    def completes_round(self, vote: Vote) -> bool:
+        """Take in a stage, and tell whether it was the last one awaited."""
+        if vote.stage not in self.awaited:
+            return False
+        self.awaited.remove(vote.stage)
+        self.stages[vote.stage] = vote
+        return not self.awaited
 
 
 class Ledger:
@@ -35,7 +43,7 @@ class Ledger:
         self._plan, self._parts = plan, parts
 
         self._examples = plan["example"].to_numpy()
-        self._waiting = np.flatnonzero(~np.isin(self._examples, stored.done))
+        self._waiting = np.setdiff1d(self._examples, stored.done, assume_unique=True)
         self._begun = stored.votes.filter(~np.isin(stored.votes["example"].to_numpy(), stored.done))
         self._begun_examples = self._begun["example"].to_numpy()
         self._underway: dict[int, _Underway] = {}
@@ -76,26 +84,15 @@ class Ledger:
     def record(self, sampled: Sampled) -> list[Vote]:
         """The stages that are now whole. Queues what the scheme wants next for their examples."""
         votes, ripe = [], []
-        for (
-            example,
-            stage,
-            start,
-            stop,
-        ), label, digest, classes, counts, seconds in sampled.tallies:
-            state = self._underway.get(example)
-            if state and digest != state.input_digest:
-                self.set_aside(
-                    example, "the worker read other data than the driver: sync the copies"
-                )
-                continue
-            counted = (label, stop - start, classes, counts, digest, seconds, sampled.device, start)
-            part = Vote(self._cell_id, example, stage, *counted)
-            if vote := self._parts.add(part, self.scheme.stages[stage]):
+        for tally in sampled.tallies:
+            part = tally.as_vote(self._cell_id, sampled.device)
+            state = self._underway.get(part.example)
+            if part.input_digest != (state.input_digest if state else self._digest(part.example)):
+                self.set_aside(part.example, "the worker's copy of the data is not the driver's")
+            elif vote := self._parts.add(part, self.scheme.stages[part.stage]):
                 votes.append(vote)
-                if state and stage not in state.stages:
-                    state.stages[stage] = vote
-                    state.awaited -= 1
-                    ripe += [] if state.awaited else [example]
+                if state and state.completes_round(vote):
+                    ripe.append(vote.example)
         for example, reason in sampled.failures.items():
             self.set_aside(example, reason)
         self._advance(sorted(example for example in ripe if example in self._underway))
@@ -107,13 +104,14 @@ class Ledger:
             self._queue = deque(piece for piece in self._queue if piece.example != example)
 
     def _begin_next(self) -> None:
-        place, self._waiting = self._waiting[0], self._waiting[1:]
-        example = int(self._examples[place])
+        example, self._waiting = int(self._waiting[0]), self._waiting[1:]
         first, end = self._begun_examples.searchsorted([example, example + 1])
         stored = schemas.to_votes(self._begun.slice(first, end - first)) if end > first else []
-        digest = self._plan["input_digest"][place].as_py()
-        self._underway[example] = _Underway(digest, {vote.stage: vote for vote in stored})
+        self._underway[example] = _Underway(self._digest(example), {v.stage: v for v in stored})
         self._enqueue(example)
+
+    def _digest(self, example: int) -> str:
+        return str(self._plan["input_digest"][self._examples.searchsorted(example)].as_py())
 
     def _advance(self, examples: list[int]) -> None:
         if not examples:
@@ -133,4 +131,4 @@ class Ledger:
             key = self._cell_id, example, stage, state.input_digest
             gaps = self._parts.gaps(key, self.scheme.stages[stage])
             self._queue.extend(Piece(example, stage, *gap) for gap in gaps)
-            state.awaited += 1
+            state.awaited.add(stage)

@@ -10,8 +10,10 @@ import pyarrow as pa
 
 from raycert import data
 from raycert.errors import InputError
+from raycert.maths.measures import Measure
 from raycert.store import schemas
 from raycert.store.manifest import CellRecord, Manifest
+from raycert.store.store import Store
 from raycert.sweep import expand
 from raycert.sweep.cells import Cell
 from raycert.sweep.problems import Problem
@@ -26,6 +28,11 @@ class Plan:
     sweep: Sweep
     cells: list[Cell]
     examples: pa.Table  # `schemas.PLAN`, rising
+
+    @property
+    def measures(self) -> dict[Measure, str]:
+        """Each measure once, with its name."""
+        return {cell.measure: cell.noise_name for cell in self.cells}
 
     @property
     def preflight_examples(self) -> tuple[int, ...]:
@@ -78,6 +85,16 @@ def make_plan(sweep: Sweep, *, download: bool) -> Plan:
         schemas.PLAN, len(indices), example=indices, label=labels, input_digest=digests
     )
     return Plan(sweep, cells, table)
+
+
+def earlier_manifest(store: Store) -> Manifest | None:
+    manifest = store.manifest()
+    if manifest and manifest.logs:
+        raise InputError(
+            f"{store.location} holds imported logs: give the sweep another 'output'. "
+            "'raycert report' shows several runs side by side"
+        )
+    return manifest
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from raycert.driver.lane import Lane
+from raycert.report.wording import printable
 from raycert.sweep.cells import Cell
 from raycert.work import Preflight
 
@@ -26,7 +27,7 @@ class Progress:
         self._first: tuple[float, int, float] | None = None  # time, draws and share done
 
     def tell(self, text: str) -> None:
-        self._console.print(text, soft_wrap=True)
+        self._console.print(printable(text), soft_wrap=True)
 
     def preflight(self, cell: Cell, found: Preflight) -> None:
         self.tell(
@@ -53,13 +54,14 @@ class Progress:
     def update(self) -> None:
         if time.monotonic() < self._show_at or not any(lane.draws for lane in self._lanes):
             return
+        is_first = self._first is None  # no rate is known yet
         share, text = self._summary()
         self._show_at = time.monotonic() + (BAR_SECONDS if self._live else LINE_SECONDS)
         if self._live:
             row = Table.grid(padding=(0, 1))
             row.add_row(ProgressBar(total=1, completed=share, width=20), text)
             self._live.update(row)
-        else:
+        elif not is_first:
             self.tell(text)
 
     def _examples(self) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from raycert.analysis.results import Results
 from raycert.driver import advice
 from raycert.driver.lane import Lane
 from raycert.driver.ledger import Ledger
-from raycert.driver.planning import Plan, make_plan
+from raycert.driver.planning import Plan, earlier_manifest, make_plan
 from raycert.driver.progress import Progress
 from raycert.driver.recorder import Recorder
 from raycert.driver.schedule import Schedule
@@ -38,7 +38,7 @@ def submit(sweep: Sweep, open_pool: OpenPool) -> Results:
         store.folder.lock(lambda: progress.tell(busy)),
         Workers(open_pool, sweep.resources, progress.tell) as workers,
     ):
-        earlier = store.manifest()
+        earlier = earlier_manifest(store)
         cells, errors = workers.identified(plan.cells)
         plan = replace(plan, cells=cells)
         manifest = plan.manifest(store.write_plan(plan.examples), earlier)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from raycert import usercode
-from raycert.maths.measures import Measure
+from raycert.maths.measures import MEASURES, Measure
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.fields import Section
 from raycert.sweep.model import Model, Network
@@ -16,7 +16,7 @@ from raycert.sweep.sweep import Sampling
 
 # Fields hashed as they stand. Files count by their content, and examples by `input_digest`.
 DATASET_IDENTITY = {"name", "split", "args", "x", "y", "resize", "crop"}
-NETWORK_IDENTITY = {"args"}
+NETWORK_IDENTITY = {"args", "entry"}
 MODEL_IDENTITY = {"normalize", "clamp", "precision"}
 
 
@@ -51,8 +51,12 @@ class Cell:
         return rounded_std(self.measure, self.dim)
 
     @property
+    def noise_name(self) -> str:
+        return f"{self.measure.name} {level_name(self.measure.name, self.measure.scale, self.std)}"
+
+    @property
     def title(self) -> str:
-        return f"{self.name}, {describe(self.measure)}"
+        return f"{self.name}, {self.noise_name}"
 
     @property
     def is_opaque(self) -> bool:
@@ -91,8 +95,11 @@ def rounded_std(measure: Measure, d: int) -> float:
     return float(f"{measure.std(d):.12g}")
 
 
-def describe(measure: Measure) -> str:
-    return f"{measure.name} {measure.parameter}={measure.scale:.4g}"
+def level_name(measure: str, scale: float, std: float | None) -> str:
+    """The noise level by its own parameter or by `std`, whichever is the rounder number."""
+    if std is not None and len(f"{std:.9g}") < len(f"{scale:.9g}"):
+        return f"std={std:g}"
+    return f"{MEASURES[measure].parameter}={scale:g}"
 
 
 def _network_identity(network: Network, digests: Digests) -> dict[str, Any]:

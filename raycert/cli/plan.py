@@ -1,0 +1,114 @@
+"""`raycert plan`."""
+
+import sys
+from collections.abc import Iterator
+
+import click
+
+from raycert.cli.show import terminal_width
+from raycert.driver import advice
+from raycert.driver.forecast import Forecast, forecast, probe
+from raycert.driver.planning import Plan, make_plan
+from raycert.driver.progress import duration
+from raycert.maths.norms import norm_name
+from raycert.report import terminal
+from raycert.report.table import Row, Table, Value
+from raycert.report.wording import counted, rounded_down
+from raycert.sweep.reader import read_sweep
+from raycert.work import Preflight
+
+
+@click.command()
+@click.argument("sweep")
+@click.option(
+    "--probe",
+    "probing",
+    is_flag=True,
+    help="Also run each cell on a few inputs here: its accuracy, warnings and expected time.",
+)
+def plan(sweep: str, probing: bool) -> None:
+    """Check SWEEP, and show its cells, the work left and the radii within reach."""
+    planned = make_plan(read_sweep(sweep), download=probing)
+    ahead = forecast(planned)
+    tables = [_work(planned, ahead), _reach(planned)]
+    notes = [*advice.out_of_reach(planned), *filter(None, [advice.scheme_advice(planned)])]
+    trials = probe(planned, ahead) if probing else []
+    if passed := [(a, t) for a, t in zip(ahead, trials, strict=False) if isinstance(t, Preflight)]:
+        tables.append(_preflights(passed))
+    notes += _findings(ahead, trials)
+    click.echo(terminal.render(tables, notes, terminal_width()))
+    if len(passed) < len(trials):
+        sys.exit(2)
+
+
+def _work(planned: Plan, ahead: list[Forecast]) -> Table:
+    sampling, first = planned.sweep.sampling, planned.cells[0]
+    about = "about " * (sampling.scheme == "adaptive")
+    notes = [f"{counted(sum(a.draws for a in ahead), 'draw')} left: one forward pass each."]
+    if about:
+        notes = [f"The draws left are a rough guess. No example takes more than {sampling.n:,}."]
+    if any(cell.is_opaque for cell in planned.cells) and any(a.done for a in ahead):
+        notes.append("A builder that brings its own weights is assumed to bring the same again.")
+    return Table(
+        f"{counted(len(ahead), 'cell')} x {counted(len(planned.examples), 'example')}",
+        f"{first.dataset.title}, shape {'x'.join(map(str, first.shape))}, {sampling.scheme} "
+        f"sampling, n = {sampling.n:,}, into {planned.sweep.output}",
+        ["model", "noise"],
+        ["std", "examples done", "draws left"],
+        [
+            _row(a, f"{a.cell.std:.4g}", f"{a.done:,}", f"{about}{a.draws:,}" if a.draws else "0")
+            for a in ahead
+        ],
+        notes,
+    )
+
+
+def _reach(planned: Plan) -> Table:
+    certify = planned.sweep.certify
+    rows = []
+    for measure, noise_name in planned.measures.items():
+        for name in certify.certificates:
+            asked = (question for question in certify.questions if question.certificate == name)
+            radii = [rounded_down(advice.largest_radius(planned, measure, q)) for q in asked]
+            rows.append(Row([noise_name, name], list(map(Value, radii))))
+    norms = list(dict.fromkeys(norm_name(question.q) for question in certify.questions))
+    subtitle = f"if every vote agrees, at alpha = {certify.alpha:g}"
+    return Table("Largest certifiable radius", subtitle, ["noise", "certificate"], norms, rows)
+
+
+def _preflights(passed: list[tuple[Forecast, Preflight]]) -> Table:
+    seconds = [ahead.draws / found.draws_per_second for ahead, found in passed]
+    rows = [
+        _row(
+            ahead,
+            f"{found.clean_accuracy:.1%}",
+            f"{found.noisy_accuracy:.1%}",
+            f"{found.draws_per_second:,.0f}",
+            duration(time),
+        )
+        for (ahead, found), time in zip(passed, seconds, strict=True)
+    ]
+    _, first = passed[0]
+    return Table(
+        "Preflight",
+        f"accuracy on {counted(first.examples, 'example')}, speed on {first.device}",
+        ["model", "noise"],
+        ["clean", "noisy", "passes/s", "time"],
+        rows,
+        [f"Expected time: {duration(sum(seconds))} on one worker like this one."],
+    )
+
+
+def _findings(ahead: list[Forecast], trials: list[Preflight | str]) -> Iterator[str]:
+    for cell, trial in zip((a.cell for a in ahead), trials, strict=False):
+        if isinstance(trial, str):
+            yield f"Refused: {cell.title}: {trial}"
+            continue
+        yield from (f"Warning: {cell.title}: {warning}" for warning in trial.warnings)
+        if trial.disagreement is not None:
+            precision = cell.model.precision
+            yield f"{cell.title}: {trial.disagreement:.2%} of {precision} votes differ from float32."
+
+
+def _row(ahead: Forecast, *values: str) -> Row:
+    return Row([ahead.cell.name, ahead.cell.noise_name], list(map(Value, values)))

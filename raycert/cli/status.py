@@ -1,0 +1,56 @@
+"""`raycert status`."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from raycert.analysis.results import Results, read_results
+from raycert.analysis.status import status_of
+from raycert.cli.show import terminal_width
+from raycert.report import terminal
+from raycert.report.table import Row, Table, Value
+from raycert.report.wording import cell_name, counted, noise_name
+
+MOST_FAILURES = 20
+
+
+@click.command()
+@click.argument("run")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for scripts.")
+def status(run: str, as_json: bool) -> None:
+    """Show the progress and failures of RUN, read from storage."""
+    results = read_results(run)
+    found = status_of(results)
+    if as_json:
+        click.echo(json.dumps(found, indent=2))
+        return
+    keys = "examples_done", "examples", "failed", "draws"
+    rows = [
+        Row([source.cell.model, noise_name(source.cell)], [Value(f"{c[k] or 0:,}") for k in keys])
+        for source, c in zip(results.sources, found["cells"], strict=True)
+    ]
+    title = (
+        f"{'Complete' if found['complete'] else 'Incomplete'}: {found['examples_done']:,} of "
+        f"{found['examples']:,} examples x cells"
+    )
+    table = Table(title, found["run"], ["model", "noise"], ["done", "of", "failed", "draws"], rows)
+    click.echo(terminal.render([table], _notes(results, found), terminal_width()))
+
+
+def _notes(results: Results, found: dict[str, Any]) -> Iterator[str]:
+    last = found["last_attempt"]
+    if last and last["finished"]:
+        yield f"The last submit ended at {last['finished']}: {last['outcome']}."
+    elif last:
+        seen = last["updated"] or last["started"]
+        yield f"The last submit is still running, or was killed. It last wrote at {seen}."
+    if superseded := found["superseded_cells"]:
+        yield f"Kept, but not in the latest sweep: the votes of {counted(superseded, 'cell')}."
+    names = {cell.cell_id: cell_name(cell) for cell in results.manifest.cells}
+    for failure in found["failures"][:MOST_FAILURES]:
+        which = "" if failure["example"] is None else f", example {failure['example']}"
+        yield f"Failed: {names.get(failure['cell_id'], failure['model'])}{which}: {failure['reason']}"
+    if len(found["failures"]) > MOST_FAILURES:
+        yield f"All {len(found['failures']):,} failures are in the run's 'failures' table."

@@ -1,0 +1,74 @@
+import json
+
+import pyarrow.parquet as pq
+import pytest
+
+import raycert
+from raycert.store import journal, schemas
+from raycert.store.folder import Folder
+from raycert.store.store import Store
+from tests.runs import Chosen, make_run
+
+
+@pytest.fixture
+def run(tmp_path):
+    make_run(tmp_path, Chosen([0.9, 0.99]))
+    return tmp_path
+
+
+def one_vote(example):
+    return schemas.from_rows([("c", example, 0, 0, 1, [0], [1], "d", 0.0, "cpu")], schemas.VOTES)
+
+
+def test_every_file_carries_the_format(run):
+    files = list(run.rglob("*.parquet"))
+    assert len(files) == 6
+    assert {pq.read_schema(file).metadata[b"raycert.format"] for file in files} == {b"1"}
+
+
+def test_a_newer_format_asks_for_an_upgrade(run):
+    manifest = run / "run.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
+    with pytest.raises(raycert.InputError, match=r"format 99.*upgrade"):
+        raycert.open_run(run)
+
+
+def test_a_cut_file_is_named(run):
+    [file] = run.glob("votes/*")
+    file.write_bytes(file.read_bytes()[:-100])
+    with pytest.raises(raycert.RaycertError, match=f"{file.name} is damaged"):
+        _ = raycert.open_run(run).accuracy
+
+
+def test_a_flipped_bit_in_the_counts_is_noticed(run):
+    [file] = run.glob("votes/*")
+    column = pq.read_metadata(file).row_group(0).column(schemas.VOTES.get_field_index("classes"))
+    content = bytearray(file.read_bytes())
+    content[column.data_page_offset - 1] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(raycert.RaycertError, match="is damaged"):
+        _ = raycert.open_run(run).votes
+
+
+def test_files_that_desktops_leave_are_ignored(run):
+    for name in (".DS_Store", "._votes.parquet", "Thumbs.db"):
+        (run / "votes" / name).write_text("junk")
+    assert raycert.open_run(run).complete
+
+
+def test_a_reader_gets_every_row_while_files_are_merged(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "FILES_PER_MERGE", 4)
+    store = Store(str(tmp_path))
+    writer = journal.Journal(store, "attempt")
+    for example in range(4):
+        writer.append(one_vote(example))
+    names = Folder.names
+
+    def merged_just_after(folder, *arguments):
+        listed = names(folder, *arguments)
+        writer.merge()
+        return listed
+
+    monkeypatch.setattr(Folder, "names", merged_just_after)
+    assert store.votes()["example"].to_pylist() == [0, 1, 2, 3]
+    assert len(list(tmp_path.glob("votes/*"))) == 1

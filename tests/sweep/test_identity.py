@@ -1,0 +1,169 @@
+"""A cell's id changes with all that changes its votes, and with nothing else."""
+
+import copy
+
+import pytest
+
+from raycert import InputError, Sweep
+from raycert.sweep import expand
+from raycert.sweep.dataset import Dataset
+from raycert.sweep.model import Model
+from raycert.sweep.noise import Noise
+from raycert.sweep.sweep import Sampling
+
+BASE = {
+    "output": "run",
+    "dataset": {"path": "a.npz"},
+    "models": {"net": {"build": "a.py:build", "weights": "a.pt", "normalize": "none"}},
+    "noise": {"measure": "gaussian", "sigma": 0.5},
+    "sampling": {},
+}
+NAMED = {"path": None, "name": "cifar10", "root": "data"}
+BALL = {"measure": "uniform_l2", "sigma": None}
+
+# For each field: the keys to set in its section.
+CHANGES_VOTES = {
+    "dataset.name": NAMED,
+    "dataset.split": {"split": "train"},
+    "dataset.args": {"path": None, "build": "a.py:build", "args": {"k": 1}},
+    "dataset.x": {"x": "images"},
+    "dataset.y": {"y": "labels"},
+    "dataset.resize": {"resize": 8},
+    "dataset.crop": {"crop": 8},
+    "model.build": {"build": "b.py:build"},
+    "model.args": {"args": {"width": 2}},
+    "model.weights": {"weights": "b.pt"},
+    "model.entry": {"entry": "ema"},
+    "model.normalize": {"normalize": "mnist"},
+    "model.denoiser": {"denoiser": {"build": "a.py:build"}},
+    "model.clamp": {"clamp": True},
+    "model.precision": {"precision": "bfloat16"},
+    "model.noise": {"noise": {"measure": "gaussian", "sigma": 1}},
+    "noise.measure": BALL | {"r": 0.5},
+    "noise.sigma": {"sigma": 1},
+    "noise.r": BALL | {"r": 1},
+    "noise.b": {"measure": "laplace", "sigma": None, "b": 0.5},
+    "noise.std": {"sigma": None, "std": 1},
+    "sampling.scheme": {"scheme": "adaptive"},
+    "sampling.n0": {"n0": 7},
+    "sampling.n": {"n": 7},
+    "sampling.seed": {"seed": 7},
+}
+LEAVES_VOTES = {
+    # Each vote's `input_digest` answers for what these do to an example.
+    "dataset.path": {"path": "b.npz"},
+    "dataset.build": {"path": None, "build": "a.py:build"},
+    "dataset.layout": {"layout": "hwc"},
+    "dataset.channels": {"channels": 3},
+    "dataset.class_map": {"class_map": "map.json"},
+    "dataset.root": None,
+    "dataset.bounds": {"bounds": [-1, 1]},  # unless the model clamps
+    "dataset.start": {"start": 3},
+    "dataset.stop": {"stop": 3},
+    "dataset.every": {"every": 3},
+    "dataset.sample": {"sample": 3},
+    "dataset.seed": {"sample": 3, "seed": 3},
+    "dataset.limit": {"limit": 3},
+    "model.allow_pickle": {"allow_pickle": True},
+    "sweep.output": {"output": "other"},
+    "sweep.certify": {"certify": {"alpha": 0.01}},
+    "sweep.resources": {"resources": {"batch_size": 3}},
+    "sweep.train": {"train": {"epochs": 3}},
+}
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, content in {"a": "1", "b": "2", "same": "1"}.items():
+        (tmp_path / f"{name}.pt").write_text(content)
+        (tmp_path / f"{name}.py").write_text(f"def build():\n    return {content}\n")
+
+
+def cells(**changes):
+    sweep = copy.deepcopy(BASE)
+    sections = sweep | {"sweep": sweep, "model": sweep["models"]["net"]}
+    for name, keys in changes.items():
+        sections[name].update(keys)
+        for key in [key for key, value in keys.items() if value is None]:
+            del sections[name][key]
+    return expand.cells(Sweep(**sweep), (1, 4, 4))
+
+
+def cell_id(**changes):
+    [cell] = cells(**changes)
+    return cell.id
+
+
+def test_every_field_is_on_one_side():
+    kinds = {
+        "sweep": Sweep,
+        "dataset": Dataset,
+        "model": Model,
+        "noise": Noise,
+        "sampling": Sampling,
+    }
+    fields = {f"{name}.{field}" for name, kind in kinds.items() for field in kind.model_fields}
+    sections = {"sweep.dataset", "sweep.models", "sweep.noise", "sweep.sampling"}
+    assert sorted([*CHANGES_VOTES, *LEAVES_VOTES]) == sorted(fields - sections)
+
+
+@pytest.mark.parametrize("field", CHANGES_VOTES)
+def test_changes_the_id(field):
+    assert cell_id(**{field.split(".")[0]: CHANGES_VOTES[field]}) != cell_id()
+
+
+@pytest.mark.parametrize("field", [field for field, keys in LEAVES_VOTES.items() if keys])
+def test_leaves_the_id(field):
+    assert cell_id(**{field.split(".")[0]: LEAVES_VOTES[field]}) == cell_id()
+
+
+def test_files_count_by_their_content():
+    assert cell_id(model={"weights": "same.pt", "build": "same.py:build"}) == cell_id()
+    assert cell_id(dataset=NAMED | {"root": "moved"}) == cell_id(dataset=NAMED)
+
+
+def test_bounds_count_where_the_model_clamps_to_them():
+    clamp = {"clamp": True}
+    assert cell_id(model=clamp, dataset={"bounds": [-1, 1]}) != cell_id(model=clamp)
+
+
+def test_the_same_noise_by_another_name_is_one_cell():
+    both = [BASE["noise"], {"measure": "gaussian", "std": [0.5, "1/2"]}]
+    assert cell_id(sweep={"noise": both}) == cell_id()
+
+
+def test_placeholders_are_filled_for_each_cell(tmp_path):
+    (tmp_path / "uniform_l2_0.25.pt").touch()
+    [cell] = cells(
+        model={"weights": "{measure}_{std:.2f}.pt", "args": {"a": ["{std}"], "b": "s{std} {x}"}},
+        noise=BALL | {"std": 0.25},
+    )
+    assert cell.model.weights == str(tmp_path / "uniform_l2_0.25.pt")
+    assert cell.model.args == {"a": [0.25], "b": "s0.25 {x}"}
+    assert cell.measure.scale == pytest.approx(0.25 * 18**0.5)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model": {"weights": "w{std}.pt"}, "noise": {"sigma": [1, 2]}}, "(?s)w1.0.pt.*w2.0.pt"),
+        ({"model": {"weights": "w{sigma}.pt"}}, "only {measure}, {scale} and {std}"),
+        ({"model": {"weights": "w{measure:.2f}.pt"}}, "bad format"),
+        (
+            {"models": {"twin": BASE["models"]["net"]}},
+            "models.twin: is the same classifier as 'net'",
+        ),
+    ],
+)
+def test_refusals(changes, message):
+    with pytest.raises(InputError, match=message):
+        cells(**changes)
+
+
+def test_a_larger_sample_keeps_the_smaller_ones_examples():
+    small, large = (Dataset(path="a.npz", sample=n).subset(1000) for n in (10, 100))
+    assert (len(small), len(large)) == (10, 100)
+    assert set(small) < set(large)
+    assert set(small) != set(Dataset(path="a.npz", sample=10, seed=1).subset(1000))
+    assert list(Dataset(path="a.npz", start=5, stop=50, every=20, limit=2).subset(99)) == [5, 25]

@@ -1,0 +1,75 @@
+"""Whole runs against linear classifiers, whose true radius is known in every norm."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from raycert.maths import confidence, stopping
+from raycert.maths.certificates import CERTIFICATES
+from raycert.maths.measures import MEASURES
+from tests.projects import Project
+
+ALPHA = 0.1  # large enough for false certificates to be seen
+EXAMPLES = 400
+DUALS = {"l1": math.inf, "l1.5": 3, "l2": 2, "l4": 4 / 3, "linf": 1}
+# Certificates are tight along an axis for small q, and along the diagonal for large q.
+NORMALS = {"axis": (1.0, 0.0, 0.0, 0.0), "diagonal": (0.5, 0.5, -0.5, 0.5)}
+MOST_FALSE = stats.binom.isf(1e-4, EXAMPLES, ALPHA)
+
+
+def false_certificates(folder, w, measures, scheme="fixed", bound="one_class"):
+    """For each measure, the examples with any false claim, over all norms and certificates."""
+    project = Project(folder, EXAMPLES, w)
+    project.save_data(project.x * 0.4, project.y)  # near enough for votes to be split
+    run = project.submit(
+        noise=[{"measure": name, "std": 0.4} for name in measures],
+        sampling={"scheme": scheme, "n": 400},
+        certify={
+            "alpha": ALPHA,
+            "bound": bound,
+            "certificates": list(CERTIFICATES),
+            "radii": {norm: [0, 0.1, 0.2, 0.3] for norm in DUALS},
+        },
+    )
+    rows = run.certificates.to_pandas()
+    length = rows.norm.map({norm: np.linalg.norm(w, dual) for norm, dual in DUALS.items()})
+    truth = np.abs(project.x.astype(float) @ w)[rows.example] / length
+    rows["false"] = rows.prediction.notna() & (~rows.correct | (rows.radius > truth))
+    assert (rows.radius > 0.3 * truth).groupby(rows.measure).sum().min() > 100
+    return rows.groupby(["measure", "example"])["false"].any().groupby("measure").sum()
+
+
+@pytest.mark.parametrize("bound", ["one_class", "two_class"])
+@pytest.mark.parametrize("scheme", ["fixed", "adaptive"])
+@pytest.mark.parametrize("normal", NORMALS)
+def test_false_certificates_stay_within_alpha(tmp_path, normal, scheme, bound):
+    false = false_certificates(tmp_path, NORMALS[normal], MEASURES, scheme, bound)
+    assert len(false) == len(MEASURES)
+    assert false.max() <= MOST_FALSE
+
+
+@pytest.mark.parametrize("scheme", ["fixed", "adaptive"])
+def test_raw_frequencies_in_place_of_bounds_fail_that_test(tmp_path, monkeypatch, scheme):
+    def raw(top, rival, n, alpha, bound):
+        return top / n, 1 - top / n
+
+    monkeypatch.setattr(confidence, "fixed_bounds", raw)
+    monkeypatch.setattr(stopping, "fixed_bounds", raw)
+    false = false_certificates(tmp_path, NORMALS["axis"], ["gaussian", "uniform_linf"], scheme)
+    assert false.min() > 2 * MOST_FALSE
+
+
+def test_the_gaussian_radius_approaches_the_truth(tmp_path):
+    project = Project(tmp_path, 8, NORMALS["diagonal"])
+    truth = np.abs(project.x.astype(float) @ NORMALS["diagonal"])
+    gaps = []
+    for n in (1_000, 30_000, 1_000_000):
+        run = project.submit(
+            sampling={"n": n, "n0": 5000}, certify={"certificates": "neyman_pearson"}
+        )
+        gaps.append(truth - run.certificates["radius"].to_numpy())
+    assert np.min(gaps) > 0
+    assert gaps[0].mean() > 3 * gaps[1].mean() > 9 * gaps[2].mean()
+    assert gaps[2].max() < 0.01
