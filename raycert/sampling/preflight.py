@@ -127,8 +127,8 @@ def _check_independence(
                 "are not independent: look for batch norm without running statistics, "
                 "'training=True', or a mean or maximum over the whole batch"
             )
-    copies = rows[:1].expand_as(rows)
-    trials = [sampler.reference(copies, seed) for seed in range(3)]
+    copies = rows[[0, 0, 0]]
+    trials = [sampler.reference(copies, seed) for seed in range(6)]
     if max(gap(trial, trials[0]) for trial in trials) <= rounding:
         return
     if max(gap(trial, trial[:1]) for trial in trials) <= rounding:

@@ -1,0 +1,117 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from torch import nn
+from torch.nn import functional
+
+from raycert.maths.measures import Gaussian
+from raycert.sampling.preflight import preflight
+from raycert.sampling.sampler import Sampler
+from raycert.work import CellError
+from tests.sampling.toys import Function, on_each_device, reader, sign
+
+# Each input is its label, one-hot, so the identity classifies it.
+LABELS = np.arange(100) % 5
+INPUTS = np.eye(5)[LABELS]
+
+
+def probe(model, sigma=0.1, examples=range(100), unreadable=(), labels=LABELS, **options):
+    sampler = Sampler(model if isinstance(model, nn.Module) else Function(model), (5,), **options)
+    return preflight(sampler, reader(INPUTS, labels, unreadable), Gaussian(sigma), 0, examples, 0)
+
+
+@on_each_device
+def test_a_sound_model_passes_without_a_word(device):
+    model = nn.Sequential(nn.BatchNorm1d(5), nn.Dropout()).train()
+    found = probe(model, unreadable={0, 7}, device=device, batch_size=48)
+    assert (found.num_classes, found.examples, found.batch_size) == (5, 98, 48)
+    assert (found.clean_accuracy, found.noisy_accuracy) == (1, 1)
+    assert (found.warnings, found.disagreement) == ((), None)
+    assert found.draws_per_second > 0
+
+
+def test_noisy_accuracy_is_that_of_single_draws():
+    read = reader(np.full((64, 1), 0.5), [1] * 64)
+    found = preflight(Sampler(Function(sign), (1,)), read, Gaussian(1.0), 0, range(64), 0)
+    assert found.clean_accuracy == 1
+    assert found.noisy_accuracy == pytest.approx(stats.norm.cdf(0.5), abs=0.1)
+
+
+def with_nan_weight():
+    model = nn.Sequential(nn.Linear(5, 5), Function(torch.nan_to_num))
+    model[0].bias.data[2] = torch.nan
+    return model
+
+
+REFUSED = {
+    "NaN weight": (with_nan_weight(), "NaN, first in '0.bias'"),
+    "NaN logits": (torch.sqrt, "non-finite logits"),
+    "rarer NaN logits": (lambda x: (x + 0.25).log(), "non-finite logits for . of 200"),
+    "one output": (nn.Linear(5, 1), "one output"),
+    "a score": (lambda x: x.sum(1), "one row of logits for each input"),
+    "a map": (lambda x: x[:, :, None], "one row of logits for each input"),
+    "another input size": (nn.Linear(6, 3), r"inputs of shape \(5,\)"),
+    "batch statistics": (nn.BatchNorm1d(5, track_running_stats=False), "rest of the batch"),
+    "a batch's maximum": (lambda x: x / x.max(), "rest of the batch"),
+    "earlier rows": (lambda x: x.cumsum(0), "rest of the batch"),
+    "both": (lambda x: functional.dropout(x - x.mean(0), 0.1), "rest of the batch"),
+    "one coin for all": (lambda x: x + torch.rand(5, device=x.device), "one random choice"),
+    "a rare coin for all": (lambda x: x * (1 + (torch.rand(()) < 0.3)), "one random choice"),
+    "Python's coin for all": (lambda x: x * random.uniform(1, 2), "votes are not independent"),
+}
+
+
+@on_each_device
+@pytest.mark.parametrize("case", REFUSED)
+def test_what_cannot_be_certified_is_refused(case, device):
+    model, message = REFUSED[case]
+    with pytest.raises(CellError, match=message):
+        probe(model, device=device)
+
+
+def test_one_example_is_enough_to_see_dependence_on_the_batch():
+    with pytest.raises(CellError, match="rest of the batch"):
+        probe(lambda x: x - x.mean(0), examples=[3])
+
+
+def test_a_dataset_with_nothing_readable_is_refused():
+    with pytest.raises(CellError, match="none of the 2 examples tried can be read: image 4 is"):
+        probe(sign, examples=[4, 5], unreadable={4, 5})
+
+
+WARNED = {
+    "dropout": ({"model": lambda x: functional.dropout(x, 0.1)}, ["still random"]),
+    "NumPy's dice": (
+        {"model": lambda x: x + torch.from_numpy(np.random.rand(*x.shape)) / 10},
+        ["still random"],
+    ),
+    "other labels": ({"model": lambda x: x.roll(1, 1)}, ["near chance"]),
+    "one favourite": (
+        {"model": lambda x: x + 9 * torch.eye(5)[3]},
+        ["near chance", "class 3 takes"],
+    ),
+    "too much noise": ({"model": lambda x: x, "sigma": 9}, ["probably not trained for this noise"]),
+    "a subset of one class": ({"model": lambda x: x, "examples": range(0, 100, 5)}, []),
+    "too few to judge": ({"model": lambda x: x.roll(1, 1), "examples": [0, 1]}, []),
+}
+
+
+@pytest.mark.parametrize("case", WARNED)
+def test_likely_mistakes_are_warned_of(case):
+    arguments, expected = WARNED[case]
+    warnings = probe(**arguments).warnings
+    assert len(warnings) == len(expected)
+    assert all(words in warning for words, warning in zip(expected, warnings, strict=True))
+
+
+@on_each_device
+def test_reduced_precision_reports_how_often_it_changes_a_vote(device):
+    model = nn.Linear(5, 5)
+    nn.init.eye_(model.weight)
+    nn.init.zeros_(model.bias)
+    assert probe(model, precision="bfloat16", device=device).disagreement == 0
+    nn.init.constant_(model.bias, 1024)  # bfloat16 counts in eights here, so class 0 wins every tie
+    assert probe(model, precision="bfloat16", device=device).disagreement == 0.8

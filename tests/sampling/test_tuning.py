@@ -1,0 +1,180 @@
+"""The tuner keeps a rewrite only if it is right, faster and worth its cost.
+
+A pretend clock stands in for the real one, and each pretend rewrite says what its passes cost.
+"""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from raycert.maths.measures import Gaussian
+from raycert.sampling import tuning
+from raycert.sampling.rewrites.catalogue import AS_BUILT, REWRITES, Rewrite
+from raycert.sampling.rewrites.check import Check
+from raycert.sampling.sampler import Sampler
+from raycert.sampling.torch_state import HALF_TYPES, arithmetic
+from raycert.work import Piece
+from tests.sampling.toys import Function, Residual, on_each_device, randomized, reader, votes
+
+NOISE = Gaussian(1.0)
+D = 2**10  # so that the first batch has 64 rows
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    class Bench:
+        def __init__(self):
+            self.now, self.built = 0.0, []
+
+        def costing(self, seconds, function=lambda x: x):
+            def forward(x):
+                self.now += seconds(len(x))
+                return function(x)
+
+            return forward
+
+        def offer(self, **forwards):
+            def rewrite(name, forward):
+                return Rewrite(name, 10, lambda *_: self.built.append(name) or forward)
+
+            monkeypatch.setitem(REWRITES, "cpu", [rewrite(*item) for item in forwards.items()])
+
+        def tuned(self, draws_ahead=10**7, function=lambda x: x, **options):
+            model = Function(self.costing(lambda rows: 1e-3 * rows, function))
+            sampler = Sampler(model, (D,), **options)
+            sampler.tune(torch.zeros(D), NOISE, draws_ahead)
+            return sampler
+
+    bench = Bench()
+    monkeypatch.setattr(tuning, "time", SimpleNamespace(perf_counter=lambda: bench.now))
+    return bench
+
+
+def quick(rows):
+    return 5e-4 * rows
+
+
+def test_the_fastest_rewrite_wins(bench):
+    slow, fair = bench.costing(lambda rows: 2e-3 * rows), bench.costing(lambda rows: 7e-4 * rows)
+    bench.offer(slow=slow, quick=bench.costing(quick), fair=fair)
+    engine = bench.tuned().engine
+    assert (engine.name, engine.pace.draws_per_second) == ("quick", pytest.approx(2000))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda x: x * 1.001,
+        lambda x: x.nan_to_num(),
+        lambda x: x[:, :-1],
+        lambda x: x if len(x) == 64 else -x,
+        lambda x: x if len(x) < 64 else x.flip(0),
+        lambda x: 1 / 0,
+    ],
+    ids=["inexact", "hides NaN", "shape", "short batch", "full batch", "raises"],
+)
+def test_a_faulty_rewrite_is_dropped(bench, fault):
+    bench.offer(faulty=bench.costing(quick, fault))
+    assert bench.tuned().engine.name == "as built"
+    assert bench.built == ["faulty"]
+
+
+@pytest.mark.parametrize("function", [lambda x: x + torch.rand_like(x), torch.log])
+def test_nothing_is_rewritten_while_there_is_nothing_to_hold_it_to(bench, function):
+    bench.offer(quick=bench.costing(quick, function))
+    assert bench.tuned(function=function, precision="bfloat16").engine.name == "as built"
+
+
+def test_tuning_waits_for_work_that_repays_it(bench):
+    bench.offer(quick=bench.costing(quick))
+    sampler = bench.tuned(9000)
+    assert bench.built == []
+    assert bench.now < 0.2
+    for _ in range(2):
+        sampler.tune(torch.zeros(D), NOISE, 11_000)
+    assert (sampler.engine.name, bench.built) == ("quick", ["quick"])
+
+
+@pytest.mark.parametrize(("best", "given"), [(8, None), (512, None), (512, 100)])
+def test_the_batch_size_is_measured_unless_given(bench, best, given):
+    bench.offer(curved=bench.costing(lambda rows: 1e-5 * rows * (rows / best + best / rows)))
+    engine = bench.tuned(batch_size=given).engine
+    assert (engine.name, engine.pace.batch_size) == ("curved", given or best)
+
+
+def test_the_search_stops_short_of_a_batch_that_does_not_fit(bench):
+    def limited(x):
+        return x if len(x) <= 256 else torch.empty(2**60, dtype=torch.uint8)
+
+    bench.offer(limited=bench.costing(lambda rows: 0.01, limited))
+    assert bench.tuned().engine.pace.batch_size == 256
+
+
+def test_a_second_checkpoint_is_checked_but_not_timed(bench):
+    bench.offer(fair=bench.costing(lambda rows: 7e-4 * rows), quick=bench.costing(quick))
+    experience = {}
+    bench.tuned(experience=experience)
+    first, bench.now, bench.built = bench.now, 0, []
+    assert bench.tuned(experience=experience).engine.name == "quick"
+    assert bench.built == ["quick"]
+    assert bench.now < first / 3
+    assert bench.tuned(function=torch.neg, experience=experience).engine.name == "as built"
+
+
+def test_tuning_and_threads_change_no_vote_on_the_cpu(monkeypatch):
+    monkeypatch.setattr(tuning, "_GAIN", 0)  # every rewrite is kept
+    monkeypatch.setattr(tuning, "_SEARCH_SHARE", 0)
+    read = reader(np.random.default_rng(0).random((2, 3, 8, 8)))
+    pieces = [Piece(index, 1, 0, 3000) for index in range(2)]
+    found, threads = {}, torch.get_num_threads()
+    for index, rewrite in enumerate(REWRITES["cpu"]):
+        monkeypatch.setitem(REWRITES, "cpu", [rewrite])
+        sampler = Sampler(randomized(Residual()), (3, 8, 8), batch_size=31 * (index + 1))
+        torch.set_num_threads(1 + index % 2)
+        try:
+            found[rewrite.name] = votes(sampler.sample(read, NOISE, 0, pieces, 10**8))
+        finally:
+            torch.set_num_threads(threads)
+        assert sampler.engine.name == rewrite.name or not torch.backends.mkldnn.is_available()
+    assert all(each == found[AS_BUILT.name] for each in found.values())
+    assert len(found[AS_BUILT.name][pieces[0]]) > 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["float32", "tf32", "bfloat16", "float16"])
+@pytest.mark.parametrize("rewrite", REWRITES["cuda"], ids=lambda rewrite: rewrite.name)
+def test_every_gpu_rewrite_passes_the_check(rewrite, precision):
+    model, noisy = randomized(Residual()).cuda(), torch.randn(32, 3, 8, 8, device="cuda")
+    with torch.inference_mode(), arithmetic(precision, noisy.device):
+        forward = rewrite.build(model, HALF_TYPES.get(precision, torch.float32))
+        assert Check(model, noisy[:8]).passes(rewrite.bind(forward, noisy), 32)
+
+
+@on_each_device
+def test_a_model_that_branches_on_its_input_runs_as_it_is(device):
+    model = Function(lambda x: x if x.abs().max() < 1e6 else -x)
+    sampler = Sampler(model, (4,), device=device, batch_size=64)
+    piece = Piece(0, 0, 0, 100)
+    sampled = sampler.sample(reader([[0, 0, 50, 0]]), NOISE, 0, [piece], 10**7)
+    assert (sampler.engine.name, votes(sampled)) == ("as built", {piece: {2: 100}})
+    assert torch.rand(2, device=device).isfinite().all()
+
+
+@pytest.mark.gpu
+def test_the_gpu_is_not_waited_for_between_batches():
+    def waits(batches):
+        pieces = [Piece(index, 0, 0, 32) for index in range(batches)]
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            with pytest.warns(UserWarning, match="synchroniz") as caught:
+                sampler.sample(reader(np.zeros((batches, 3, 8, 8))), NOISE, 0, pieces, 0)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        return sum("called a synchronizing" in str(each.message) for each in caught)
+
+    sampler = Sampler(randomized(Residual()), (3, 8, 8), device="cuda", batch_size=32)
+    sampler.tune(torch.zeros(192, device="cuda"), NOISE, 10**7)
+    assert "CUDA graph" in sampler.engine.name
+    assert waits(400) == waits(2)
