@@ -1,12 +1,18 @@
 """Submitting a sweep from Python."""
 
 import os
+import sys
 
+from raycert.analysis.results import read_results
 from raycert.analysis.run import Run
 from raycert.cluster.connect import on_local_ray, on_this_cluster
+from raycert.cluster.head import Head
+from raycert.cluster.job import RayJob
+from raycert.cluster.upload import Upload
 from raycert.driver import submit as driver
 from raycert.driver import workers
-from raycert.errors import InputError
+from raycert.errors import InputError, RaycertError
+from raycert.report.wording import printable
 from raycert.sweep.reader import read_sweep
 from raycert.sweep.sweep import Sweep
 
@@ -16,17 +22,46 @@ def submit(
 ) -> Run:
     """Sample the votes that the sweep's output lacks, and return the run.
 
-    It runs on a private local Ray; in this process with `inline`; or on the cluster that this
-    node belongs to with `address="auto"`. Examples and cells that fail do not raise, unless every
-    cell does: see `Run.complete` and `Run.failures`.
+    It runs on a private local Ray; in this process with `inline`; as a Ray job with
+    `address="http://HEAD:8265"`; or on the cluster that this node belongs to with
+    `address="auto"`. Examples and cells that fail do not raise, unless every cell does: see
+    `Run.complete` and `Run.failures`.
     """
+    if head := head_at(inline, address):
+        upload = Upload(sweep)
+        ending = RayJob(head, upload, tell).follow()
+        return _run_of(upload.sweep, ending.results)
     open_pool = pool_opener(inline, address)
     return Run(driver.submit(sweep if isinstance(sweep, Sweep) else read_sweep(sweep), open_pool))
 
 
+def head_at(inline: bool, address: str | None) -> Head | None:
+    """The head to send a job to. None if this process is to be the driver."""
+    return None if inline or address in (None, "auto") else Head(str(address))
+
+
 def pool_opener(inline: bool, address: str | None) -> workers.OpenPool:
-    if inline and address:
+    if inline and address is not None:
         raise InputError("'inline' runs in this process, so it takes no address: give one of them")
     if address not in (None, "auto"):
-        raise InputError(f"the address can only be 'auto' here, not '{address}'")
+        raise InputError("the address can only be 'auto' here: run this on a node of the cluster")
     return workers.inline if inline else on_this_cluster if address else on_local_ray
+
+
+def tell(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def _run_of(sweep: Sweep, printed: str) -> Run:
+    try:
+        results = read_results(sweep.output)
+        # This machine may have an older run of its own at the same path.
+        if results.manifest.sweep == sweep.model_dump(mode="json", exclude_defaults=True):
+            return Run(results)
+        cause = "what lies there is another sweep's run"
+    except (RaycertError, OSError) as error:
+        cause = str(error).partition(": ")[0]
+    raise RaycertError(
+        f"the job has ended, but this machine cannot read its output ({cause}): use a URI or a "
+        f"shared folder, or call open_run on the cluster. The job printed:\n{printed}"
+    )

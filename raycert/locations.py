@@ -1,12 +1,28 @@
 """Local paths and object-store URIs, reached the same way."""
 
 import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
 from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl
 
 import pyarrow as pa
 from pyarrow import fs
 
+from raycert.errors import InputError, RaycertError
+
 SCHEMES = ("s3://", "gs://")
+OPTIONS = ("endpoint_override", "scheme", "region", "anonymous")
+CONNECT_SECONDS = 5
+GCS_RETRY_SECONDS = 15  # Arrow's default is 15 minutes
+
+
+class StoreError(RaycertError, OSError):
+    """An object store is out of reach, or refuses. It may go better in a moment."""
 
 
 def is_uri(location: str) -> bool:
@@ -14,11 +30,22 @@ def is_uri(location: str) -> bool:
 
 
 def resolve(location: str) -> tuple[fs.FileSystem, str]:
-    """The file system that holds `location`, and its path there."""
-    if is_uri(location):
-        filesystem, path = fs.FileSystem.from_uri(location)
-        return filesystem, path.rstrip("/")
-    return fs.LocalFileSystem(), Path(location).expanduser().absolute().as_posix()
+    """The file system that holds `location`, and its path there. Keys are never URL-decoded."""
+    if not is_uri(location):
+        return fs.LocalFileSystem(), Path(location).expanduser().absolute().as_posix()
+    base, _, query = location.partition("?")
+    scheme, _, path = base.partition("://")
+    bucket, *key = path.rstrip("/").split("/")
+    options = dict(parse_qsl(query, keep_blank_values=True))
+    # Neither message repeats what may be a secret.
+    if "@" in bucket or ":" in bucket:
+        raise InputError("a URI may not hold credentials or a port: put them in the environment")
+    if not options.keys() <= set(OPTIONS):
+        raise InputError(f"{base}: after '?', a URI may only set {', '.join(OPTIONS)}")
+    if {"", ".", ".."} & {bucket, *key}:
+        raise InputError(f"{base} has an empty, '.' or '..' part: write {scheme}://BUCKET/FOLDER")
+    make = _s3 if scheme == "s3" else _gcs
+    return make(bucket, **_environment(scheme) | options), "/".join([bucket, *key])
 
 
 def exists(location: str) -> bool:
@@ -35,3 +62,91 @@ def open_file(location: str) -> pa.NativeFile:
 def sha256(location: str) -> str:
     with open_file(location) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _environment(scheme: str) -> dict[str, str]:
+    """The options that AWS's own variables set. Arrow finds the credentials by itself."""
+    found = {
+        "endpoint_override": os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL"),
+        "region": os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION"),
+    }
+    return {name: value for name, value in found.items() if value and scheme == "s3"}
+
+
+@cache  # a new client means new connections, and on AWS a look-up of the bucket's region
+def _s3(bucket: str, anonymous: str = "", region: str | None = None, **options: str) -> "_S3":
+    if "endpoint_override" not in options:
+        try:
+            region = fs.resolve_s3_region(bucket)
+        except OSError as error:
+            raise StoreError(
+                f"cannot find s3://{bucket} on AWS ({error}): check its name and the network, or "
+                "set AWS_ENDPOINT_URL for another store"
+            ) from error
+    return _S3(
+        anonymous=anonymous.lower() == "true",
+        region=region or "us-east-1",
+        connect_timeout=CONNECT_SECONDS,
+        allow_delayed_open=True,  # a small file is one request, and leaves no upload half done
+        **options,
+    )
+
+
+@cache
+def _gcs(bucket: str, anonymous: str = "", region: str | None = None, **options: str) -> "_Gcs":
+    patience = timedelta(seconds=GCS_RETRY_SECONDS)
+    return _Gcs(anonymous=anonymous.lower() == "true", retry_time_limit=patience, **options)
+
+
+class _Explained:
+    """The calls that raycert makes on an object store, with a remedy in each error."""
+
+    scheme: str
+    settings: str
+
+    def get_file_info(self, path: str | fs.FileSelector) -> Any:
+        return self._call("get_file_info", path)
+
+    def open_input_file(self, path: str) -> Any:
+        return self._call("open_input_file", path)
+
+    def open_input_stream(self, path: str, **options: Any) -> Any:
+        return self._call("open_input_stream", path, **options)
+
+    def delete_file(self, path: str) -> Any:
+        return self._call("delete_file", path)
+
+    @contextmanager
+    def open_output_stream(self, path: str, **options: Any) -> Iterator[pa.NativeFile]:
+        # The request is made when the stream closes.
+        with self._explaining(path), self._call("open_output_stream", path, **options) as stream:
+            yield stream
+
+    def _call(self, method: str, path: Any, **options: Any) -> Any:
+        with self._explaining(getattr(path, "base_dir", path)):
+            return getattr(super(), method)(path, **options)
+
+    @contextmanager
+    def _explaining(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, StoreError):
+            raise
+        except (OSError, pa.ArrowException) as error:
+            cause = " ".join(str(error).rpartition(" operation: ")[2].split()).rstrip(".")
+            if "ACCESS_DENIED" in str(error):
+                cause = "access denied"  # the answer to a HEAD request has no text
+            raise StoreError(
+                f"cannot use {self.scheme}://{path} ({cause}): check the bucket's name, the "
+                f"network, and {self.settings}"
+            ) from error
+
+
+class _S3(_Explained, fs.S3FileSystem):  # type: ignore[misc]
+    scheme = "s3"
+    settings = "AWS_ENDPOINT_URL and the AWS credentials"
+
+
+class _Gcs(_Explained, fs.GcsFileSystem):  # type: ignore[misc]
+    scheme = "gs"
+    settings = "GOOGLE_APPLICATION_CREDENTIALS"

@@ -1,27 +1,76 @@
 """`raycert submit`."""
 
+import shlex
 import sys
 
 import click
 
-from raycert.api import pool_opener
+from raycert.analysis.results import Results
+from raycert.api import head_at, pool_opener, tell
 from raycert.cli.show import show_results
+from raycert.cluster.entrypoint import CONCLUSION
+from raycert.cluster.head import Head
+from raycert.cluster.job import RayJob
+from raycert.cluster.upload import Upload, read_uploaded_sweep
 from raycert.driver import submit as driver
+from raycert.errors import InputError, RaycertError
+from raycert.report.wording import printable
 from raycert.sweep.reader import read_sweep
 
 
 @click.command()
 @click.argument("sweep")
 @click.option("--inline", is_flag=True, help="Run in this process, without Ray.")
-@click.option("--address", help="'auto' drives the cluster that this node belongs to.")
-def submit(sweep: str, inline: bool, address: str | None) -> None:
+@click.option(
+    "--address",
+    metavar="URL|auto",
+    help="http://HEAD:8265 runs it as a Ray job; 'auto' drives the cluster of this node.",
+)
+@click.option("--detach", is_flag=True, help="Start the Ray job and return at once.")
+@click.option("--as-job", is_flag=True, hidden=True)  # what `cluster.entrypoint` runs
+def submit(sweep: str, inline: bool, address: str | None, detach: bool, as_job: bool) -> None:
     """Run SWEEP. The same command again resumes or extends it."""
-    run_here(sweep, inline, address)
+    if as_job:
+        _run_as_job()
+    elif head := head_at(inline, address):
+        _run_there(sweep, head, detach)
+    elif detach:
+        raise InputError(
+            "--detach leaves a Ray job running: use it with --address http://HEAD:8265"
+        )
+    else:
+        run_here(sweep, inline, address)
 
 
 def run_here(sweep: str, inline: bool, address: str | None) -> None:
     open_pool = pool_opener(inline, address)
-    results = driver.submit(read_sweep(sweep), open_pool)
+    _conclude(driver.submit(read_sweep(sweep), open_pool))
+
+
+def _run_there(sweep: str, head: Head, detach: bool) -> None:
+    upload = Upload(sweep)
+    job = RayJob(head, upload, tell)
+    if detach:
+        click.echo(job.directions)
+        click.echo(f"Progress:  raycert status {shlex.quote(printable(upload.sweep.output))}")
+        return
+    ending = job.follow()
+    for line in ending.results.splitlines():
+        click.echo(printable(line))
+    sys.exit(ending.exit_code)
+
+
+def _run_as_job() -> None:
+    try:
+        results = driver.submit(read_uploaded_sweep(), pool_opener(False, "auto"))
+    except (RaycertError, OSError):
+        click.echo(CONCLUSION)
+        raise
+    click.echo(CONCLUSION)
+    _conclude(results)
+
+
+def _conclude(results: Results) -> None:
     show_results(results)
     if not results.complete:
         sys.exit(1)

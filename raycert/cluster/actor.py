@@ -1,6 +1,7 @@
 """The Ray actor round a worker."""
 
 import platform
+from importlib import metadata
 
 import ray
 
@@ -9,16 +10,26 @@ from raycert.work import Answer, CellError, Job, Lost
 
 
 class Actor:
-    def start(self, gpus: float | None, batch_size: int | None, threads: int) -> str | InputError:
+    def start(
+        self, version: str, gpus: float | None, batch_size: int | None, threads: int
+    ) -> str | InputError:
         """Answers with the node's name, or with why this node cannot work as asked."""
+        self._node = f"{platform.node()} ({ray.util.get_node_ip_address()})"
+        if (own := metadata.version("raycert")) != version:
+            return InputError(
+                f"node {self._node} has raycert {own}, and the driver has {version}: install one "
+                "version on every node"
+            )
         from raycert.sampling.host import Host  # the driver never needs torch
 
-        node = f"{platform.node()} ({ray.util.get_node_ip_address()})"
         try:
             self._host = Host(gpus, batch_size, threads)
         except InputError as error:
-            return InputError(f"on node {node}: {error}")
-        return node
+            return InputError(f"on node {self._node}: {error}")
+        return self._node
+
+    def ping(self) -> str:
+        return self._node
 
     def run(self, job: Job) -> Answer | CellError | Lost:
         return self._host.run(job)

@@ -1,12 +1,17 @@
 """The two ways for a driver to get a pool of Ray actors. Neither imports Ray until it is used."""
 
+import logging
+import os
+import socket
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from raycert.cluster.local import local_ray
-from raycert.errors import RaycertError
+from raycert.errors import InputError, RaycertError
 from raycert.sweep.sweep import Resources
 from raycert.work import Pool
+
+KNOCK_SECONDS = 10
 
 
 @contextmanager
@@ -26,17 +31,50 @@ def on_this_cluster(resources: Resources, tell: Callable[[str], None]) -> Iterat
 
     from raycert.cluster.pool import RayPool
 
-    ours = not ray.is_initialized()
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.callback(ray.shutdown)
+            tell(f"Joined the Ray cluster at {_join()}.")
+        yield stack.enter_context(closing(RayPool(resources, tell, local=False)))
+
+
+def _join() -> str:
+    import ray
+    from ray.exceptions import AuthenticationError
+
+    address = _live_address()
     try:
-        if ours:
-            ray.init(address="auto", log_to_driver=False, logging_level="ERROR")
-    except ConnectionError as error:
-        raise RaycertError(
-            "no Ray cluster runs on this node: start one with 'ray start', or leave out --address"
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    except AuthenticationError as error:
+        raise InputError(
+            f"the Ray cluster at {address} does not accept this process: give it the "
+            "RAY_AUTH_TOKEN and RAY_AUTH_MODE that 'ray start' had"
         ) from error
+    except (ConnectionError, RuntimeError) as error:  # the latter: another Ray or Python
+        raise RaycertError(
+            f"cannot join the Ray cluster at {address} ({' '.join(str(error).split())}): run this "
+            "on one of its nodes and with its Python, or use --address http://HEAD:8265"
+        ) from error
+    return address
+
+
+def _live_address() -> str:
+    """Where 'auto' leads. Ray would retry a dead address for minutes."""
+    from ray._private.services import canonicalize_bootstrap_address
+
+    if "://" in os.getenv("RAY_ADDRESS", "") or os.getenv("RAY_ADDRESS") == "local":
+        raise InputError(
+            "'auto' follows RAY_ADDRESS, which must then be the head's HOST:PORT: unset it, or "
+            "send a job with --address http://HEAD:8265"
+        )
+    address = None
     try:
-        with closing(RayPool(resources, tell, local=False)) as pool:
-            yield pool
-    finally:
-        if ours:
-            ray.shutdown()
+        address = str(canonicalize_bootstrap_address("auto"))
+        host, _, port = address.rpartition(":")
+        socket.create_connection((host.strip("[]"), int(port)), KNOCK_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise RaycertError(
+            f"no Ray cluster runs {f'at {address}' if address else 'on this node'}: start one with "
+            "'ray start', correct RAY_ADDRESS, or leave out --address"
+        ) from error
+    return address

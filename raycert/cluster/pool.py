@@ -1,30 +1,37 @@
 """Plain Ray actors, one call in flight each. This loop owns deadlines and replacement."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import metadata
 from typing import Any
 
 import ray
 from ray.exceptions import RayError
 
 from raycert.cluster.actor import Actor
+from raycert.cluster.capacity import Need, Node, need_of
 from raycert.errors import InputError, RaycertError
 from raycert.sweep.sweep import Resources
-from raycert.work import CellError, Job, Lost, Outcome
+from raycert.work import Answer, CellError, Job, Lost, Outcome, Unit
 
 POLL_SECONDS = 0.2
-CENSUS_SECONDS = 2.0
-FAILED_STARTS = 8  # in a row, with no worker alive
+CENSUS_SECONDS = 1.0
+STARTS_PER_CENSUS = 100  # asking for a thousand actors at once would hold up the rest
+FAILED_STARTS = 8  # in a row, beyond one for each actor asked for, with no worker alive
+REST_SECONDS = 60.0
+QUIET_SECONDS = 30.0  # actors that fit and take longer than this are waiting for other jobs
 
 
 @dataclass(eq=False)
 class _Slot:
     actor: Any
+    need: Need
     node: str | None = None  # known once the actor has answered
     held: str | None = None
     job: Job | None = None
-    deadline: float = float("inf")
+    deadline: float = math.inf
 
 
 class RayPool:
@@ -33,39 +40,46 @@ class RayPool:
     def __init__(self, resources: Resources, tell: Callable[[str], None], *, local: bool) -> None:
         self._resources, self._tell, self._local = resources, tell, local
         self._remote: Any = ray.remote(Actor)
+        self._version = metadata.version("raycert")
+        self._need, self._room = need_of(resources, _nodes()), 0
+        # Each slot is in one of the four below. Resting and unfit actors are kept alive, or Ray
+        # would put their replacements on the same node.
         self._slots: set[_Slot] = set()
-        self._idle: list[_Slot] = []
         self._calls: dict[Any, _Slot] = {}
+        self._idle: list[_Slot] = []
+        self._resting: dict[_Slot, float] = {}  # until when
+        self._unfit: dict[_Slot, InputError] = {}
         self._census_at = 0.0
         self._deserted_since: float | None = None
-        self._told_waiting = False
+        self._told: set[str] = set()
         self._failed_starts = 0
         if local:
             self._check_this_machine()
 
     @property
     def size(self) -> int:
-        return max(1, len(self._slots))
+        return max(1, min(len(self._slots), self._room))
 
     def step(self, next_job: Callable[[str | None], Job | None]) -> list[Outcome]:
-        if time.monotonic() >= self._census_at:
+        if census := time.monotonic() >= self._census_at:
             self._census()
         while self._idle and (job := next_job(self._idle[-1].held)):
             slot = self._idle.pop()
             slot.job, slot.held = job, job.cell.classifier_id
-            slot.deadline = time.monotonic() + self._resources.call_timeout
-            self._calls[slot.actor.run.remote(job)] = slot
+            self._expect(slot.actor.run.remote(job), slot)
         # Answers are read before deadlines, in case it was the driver that stalled.
         outcomes = [self._finish(call) for call in self._ended()]
-        now = time.monotonic()
-        hung = [call for call, slot in self._calls.items() if slot.deadline < now]
-        reason = f"no answer within 'call_timeout', {self._resources.call_timeout:g} s"
-        outcomes += [self._lose(self._calls.pop(call), reason) for call in hung]
+        if census:
+            outcomes += self._give_up_on_hung()
         return [outcome for outcome in outcomes if outcome]
 
     def close(self) -> None:
         for slot in self._slots:
             ray.kill(slot.actor)
+
+    def _expect(self, call: Any, slot: _Slot) -> None:
+        slot.deadline = time.monotonic() + self._resources.call_timeout
+        self._calls[call] = slot
 
     def _ended(self) -> list[Any]:
         calls = list(self._calls)
@@ -75,102 +89,152 @@ class RayPool:
             return list(ray.wait(calls, num_returns=len(calls), timeout=0)[0])
         return []
 
+    def _give_up_on_hung(self) -> list[Outcome | None]:
+        now = time.monotonic()
+        hung = [call for call, slot in self._calls.items() if slot.deadline < now]
+        reason = f"no answer within 'call_timeout', {self._resources.call_timeout:g} s"
+        return [self._lose(self._calls.pop(call), reason) for call in hung]
+
     def _finish(self, call: Any) -> Outcome | None:
         slot = self._calls.pop(call)
         try:
             result = ray.get(call, timeout=self._resources.call_timeout)
         except RayError as error:
+            if slot.job:
+                self._call_the_roll()
             return self._lose(slot, f"the worker died ({_first_line(error)})")
-        if isinstance(result, InputError):
-            raise result
         if isinstance(result, Lost):
             # A fresh process, since an error on a GPU can spoil every later call.
             return self._lose(slot, result.reason)
-        self._idle.append(slot)
-        job, slot.job, slot.deadline = slot.job, None, float("inf")
-        if job is None:
+        job, slot.job, slot.deadline = slot.job, None, math.inf
+        if job:
+            return self._answered(slot, job, result)
+        if isinstance(result, InputError):
+            self._unfit[slot] = result
+        else:
             slot.node, self._failed_starts = result, 0
-            return None
+            self._release(slot)
+        return None
+
+    def _answered(self, slot: _Slot, job: Job, result: Answer | CellError) -> Outcome:
         if isinstance(result, CellError) and not self._local:
             result = CellError(f"on node {slot.node}: {result}")
+            # The cell has passed its preflight, so the fault may be this worker's or the moment's.
+            if isinstance(job, Unit) and self._workers() > 1:
+                self._resting[slot], slot.held = time.monotonic() + REST_SECONDS, None
+                self._tell_once(f"Warning: {job.cell.title}: {result}. Other workers carry on.")
+                return Outcome(job, Lost(str(result)))
+        self._release(slot)
         return Outcome(job, result)
 
+    def _release(self, slot: _Slot) -> None:
+        if slot.need == self._need:
+            self._idle.append(slot)
+        else:
+            self._remove(slot)  # it was started before the cluster had a GPU
+
+    def _call_the_roll(self) -> None:
+        """A lost node's idle actors would each take the retry, and get its input blamed."""
+        while self._idle:
+            slot = self._idle.pop()
+            self._expect(slot.actor.ping.remote(), slot)
+
     def _lose(self, slot: _Slot, reason: str) -> Outcome | None:
+        self._remove(slot)
+        if slot.job:
+            self._census_at = 0.0
+            reason = f"{reason}, on node {slot.node}"
+            self._tell(f"Warning: {slot.job.cell.title}: {reason}")
+            return Outcome(slot.job, Lost(reason))
+        if slot.node is None:
+            self._failed_starts += 1
+            if self._failed_starts >= FAILED_STARTS + self._room and not self._workers():
+                raise RaycertError(f"workers do not start: {reason}. Is raycert on every node?")
+            self._tell_once(f"Warning: a worker did not start: {reason}")
+        return None
+
+    def _remove(self, slot: _Slot) -> None:
         ray.kill(slot.actor)  # `ray.cancel` does nothing to a call that hangs
         self._slots.remove(slot)
-        self._census_at = 0.0
-        if slot.job is None:
-            self._failed_starts += 1
-            if self._failed_starts >= FAILED_STARTS and not self._has_workers():
-                raise RaycertError(f"workers do not start: {reason}. Is raycert on every node?")
-            return None
-        reason = f"{reason}, on node {slot.node}"
-        self._tell(f"Warning: {slot.job.cell.title}: {reason}")
-        return Outcome(slot.job, Lost(reason))
 
     def _census(self) -> None:
-        self._census_at = time.monotonic() + CENSUS_SECONDS
         nodes = _nodes()
-        cpus, gpus = self._needs(nodes)
-        room = sum(_room(node, cpus, gpus) for node in nodes)
-        asked = self._resources.workers
+        self._need = need_of(self._resources, nodes, self._need)
+        self._room, asked = self._need.room(nodes), self._resources.workers
+        self._review_the_idle()
         # On a cluster, actors that do not fit yet are what makes an autoscaler add nodes.
-        wanted = min(asked or room, room) if self._local else asked or max(room, 1)
-        for _ in range(wanted - len(self._slots)):
-            slot = _Slot(self._remote.options(num_cpus=cpus, num_gpus=gpus).remote())
-            self._slots.add(slot)
-            use_gpus = gpus and self._resources.gpus_per_worker  # None: if torch can use it
-            self._calls[slot.actor.start.remote(use_gpus, self._resources.batch_size, cpus)] = slot
-        self._mind_the_wait(cpus, gpus, room)
+        wanted = min(asked or self._room, self._room) if self._local else asked or self._room or 1
+        for _ in range(min(wanted - len(self._slots), STARTS_PER_CENSUS)):
+            self._start_one()
+        self._mind_the_wait()
+        self._census_at = time.monotonic() + CENSUS_SECONDS
 
-    def _needs(self, nodes: list[dict[str, float]]) -> tuple[int, float]:
-        gpus = self._resources.gpus_per_worker
-        if gpus is None:
-            gpus = float(any(node.get("GPU") for node in nodes))
-        return self._resources.cpus_per_worker or 1, gpus
+    def _review_the_idle(self) -> None:
+        now = time.monotonic()
+        for slot in [slot for slot, until in self._resting.items() if until < now]:
+            del self._resting[slot]
+            self._expect(slot.actor.ping.remote(), slot)
+        idle, self._idle = self._idle, []
+        for slot in idle:
+            self._release(slot)
 
-    def _has_workers(self) -> bool:
-        return any(slot.node for slot in self._slots)
+    def _start_one(self) -> None:
+        cpus, gpus = self._need
+        slot = _Slot(self._remote.options(num_cpus=cpus, num_gpus=gpus).remote(), self._need)
+        self._slots.add(slot)
+        use_gpus = gpus and self._resources.gpus_per_worker  # None: if torch can use it
+        start = slot.actor.start.remote(self._version, use_gpus, self._resources.batch_size, cpus)
+        self._calls[start] = slot  # with no deadline: it may be waiting for a node
 
-    def _mind_the_wait(self, cpus: int, gpus: float, room: int) -> None:
+    def _workers(self) -> int:
+        return sum(slot.node is not None for slot in self._slots) - len(self._resting)
+
+    def _mind_the_wait(self) -> None:
         """Ray would wait for ever, and all but silently, for resources that are not there."""
-        if self._has_workers():
-            self._deserted_since, self._told_waiting = None, False
+        if self._unfit and len(self._unfit) == len(self._slots):
+            raise next(iter(self._unfit.values()))
+        if self._workers():
+            for error in self._unfit.values():
+                self._tell_once(f"Warning: {error}. Other workers carry on.")
+            self._deserted_since = None
+            self._told.discard(self._waiting)
             return
         self._deserted_since = self._deserted_since or time.monotonic()
         waited, limit = time.monotonic() - self._deserted_since, self._resources.wait_timeout
-        need = f"a node with {cpus} CPU and {gpus:g} GPU free"
         if waited > limit:
-            raise RaycertError(
-                f"no worker started within 'wait_timeout', {limit:g} s: add {need}, "
-                "or ask for less under 'resources'"
+            raise next(iter(self._unfit.values()), None) or RaycertError(
+                f"no worker started within 'wait_timeout', {limit:g} s: add a node with "
+                f"{self._need} free, or ask for less under 'resources'"
             )
-        if not self._told_waiting and (not room or waited > 30):
-            self._tell(f"Waiting up to {limit:g} s for {need}.")
-            self._told_waiting = True
+        if not self._room or waited > QUIET_SECONDS:
+            self._tell_once(self._waiting)
+
+    @property
+    def _waiting(self) -> str:
+        return (
+            f"Waiting up to {self._resources.wait_timeout:g} s for a node with {self._need} free."
+        )
+
+    def _tell_once(self, text: str) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            self._tell(text)
 
     def _check_this_machine(self) -> None:
         [node] = _nodes()
-        cpus, gpus = self._needs([node])
-        room, asked = _room(node, cpus, gpus), self._resources.workers or 0
+        room, asked = self._need.room([node]), self._resources.workers or 0
         if not room:
             raise InputError(
-                f"a worker asks for {cpus} CPU and {gpus:g} GPU, and this machine has "
-                f"{node.get('CPU', 0):g} and {node.get('GPU', 0):g}: lower 'cpus_per_worker' or "
-                "'gpus_per_worker', or submit to a cluster with --address"
+                f"a worker asks for {self._need}, and this machine has {node.get('CPU', 0):g} and "
+                f"{node.get('GPU', 0):g}: lower 'cpus_per_worker' or 'gpus_per_worker', or submit "
+                "to a cluster with --address"
             )
         if asked > room:
             self._tell(f"Note: this machine has room for {room} of the {asked} workers.")
 
 
-def _nodes() -> list[dict[str, float]]:
+def _nodes() -> list[Node]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
-
-
-def _room(node: dict[str, float], cpus: int, gpus: float) -> int:
-    by_cpus = int(node.get("CPU", 0) // cpus)
-    # A fraction never spans two GPUs.
-    return min(by_cpus, int(node.get("GPU", 0)) * int(1 / gpus + 1e-9)) if gpus else by_cpus
 
 
 def _first_line(error: RayError) -> str:

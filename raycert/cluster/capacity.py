@@ -1,0 +1,36 @@
+"""What a worker asks of Ray, and how many such workers the cluster has room for."""
+
+from typing import NamedTuple
+
+from raycert.sweep.sweep import Resources
+
+Node = dict[str, float]  # its resources, by Ray's names
+
+
+class Need(NamedTuple):
+    cpus: int
+    gpus: float
+
+    def __str__(self) -> str:
+        return f"{self.cpus} CPU and {self.gpus:g} GPU"
+
+    def room(self, nodes: list[Node]) -> int:
+        return sum(map(self._room_on, nodes))
+
+    def _room_on(self, node: Node) -> int:
+        by_cpus = int(node.get("CPU", 0) // self.cpus)
+        if not self.gpus:
+            return by_cpus
+        # A fraction never spans two GPUs.
+        return min(by_cpus, int(node.get("GPU", 0)) * int(1 / self.gpus + 1e-9))
+
+
+def need_of(resources: Resources, nodes: list[Node], before: Need | None = None) -> Need:
+    """Unless the sweep says, a worker takes a GPU from when the cluster first shows one.
+
+    It never goes back: with every GPU pre-empted, a wait is better than a crawl on the CPUs.
+    """
+    gpus = resources.gpus_per_worker
+    if gpus is None:
+        gpus = float(bool(before and before.gpus) or any(node.get("GPU") for node in nodes))
+    return Need(resources.cpus_per_worker or 1, gpus)

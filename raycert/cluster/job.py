@@ -1,0 +1,138 @@
+"""A sweep as a Ray job: starting it, and following it to its end."""
+
+import shlex
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+from raycert.cluster.entrypoint import CONCLUSION
+from raycert.cluster.head import Head, NoAnswer, package_uri
+from raycert.cluster.upload import SCRIPT, Upload
+from raycert.errors import InputError, Interrupted, RaycertError
+
+POLL_SECONDS = 0.5
+LOG_BYTES_PER_SECOND = 100_000  # the log comes whole each time, so a long one is asked for less
+SILENCE_SECONDS = 120.0
+STOPPED = 143
+
+_UNDER_WAY = ("PENDING", "RUNNING")
+# Anyone with the token can read these back, so nothing of this machine's environment goes in.
+_VARIABLES = {
+    "RAY_JOB_STOP_WAIT_TIME_S": "30",  # time to store the last votes; Ray gives 3 s
+    # `worker_process_setup_hook` as Ray passes it on, which alone reaches the job's supervisor.
+    "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR": f"{SCRIPT}.note_python",
+}
+
+Tell = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Ending:
+    exit_code: int
+    results: str  # the tables, as the job printed them
+
+
+class RayJob:
+    def __init__(self, head: Head, upload: Upload, tell: Tell) -> None:
+        """Start the job. If the very same one is under way, this stands for that one."""
+        self._head, self._tell = head, tell
+        self._told = 0  # lines of the log
+        archive = upload.archive()
+        if running := self._under_way(package_uri(archive)):
+            self.name = running
+            tell(f"This sweep is already running, as job {running}.")
+            return
+        for path in upload.left_behind:
+            tell(f"Note: {path} is not uploaded, so every node must have it.")
+        tell(f"Uploading the sweep and {len(upload.files):,} files ({len(archive) / 1e6:.1f} MB).")
+        head.upload(archive)
+        self.name = f"raycert-{uuid.uuid4().hex[:10]}"
+        version, width = metadata.version("raycert"), shutil.get_terminal_size().columns
+        command = f'COLUMNS={width} exec "$RAYCERT_PYTHON" {SCRIPT}.py {shlex.quote(version)}'
+        environment = {"working_dir": package_uri(archive), "env_vars": _VARIABLES}
+        with self._saying_on_interrupt("may have started"):
+            head.start(self.name, command, environment)
+        tell(f"Started job {self.name} at {head.address}.")
+
+    @property
+    def directions(self) -> str:
+        # Ray's commands prefer this variable to RAY_ADDRESS, and both to their --address.
+        ray_job = f"RAY_API_SERVER_ADDRESS={shlex.quote(self._head.address)} ray job"
+        name = shlex.quote(self.name)
+        return (
+            f"Follow it: the same 'raycert submit', or {ray_job} logs --follow {name}\n"
+            f"Stop it:   {ray_job} stop {name}"
+        )
+
+    def follow(self) -> Ending:
+        """Relay the job's progress until it ends. A job that ends without results raises."""
+        with self._saying_on_interrupt("is still running"):
+            while True:
+                state, log = self._look()
+                ended = state["status"] not in _UNDER_WAY
+                progress, _, conclusion = log.partition(f"{CONCLUSION}\n")
+                self._relay(progress, whole=ended)
+                if ended:
+                    return self._ending(state, conclusion)
+                time.sleep(max(POLL_SECONDS, len(log) / LOG_BYTES_PER_SECOND))
+
+    def _under_way(self, package: str) -> str | None:
+        for job in self._head.jobs():
+            folder = (job.get("runtime_env") or {}).get("working_dir")
+            if job["status"] in _UNDER_WAY and folder == package and job["submission_id"]:
+                return str(job["submission_id"])
+        return None
+
+    def _look(self) -> tuple[dict[str, Any], str]:
+        """The job's state and then its log, which is therefore whole if the job has ended."""
+        deadline = time.monotonic() + SILENCE_SECONDS
+        while True:
+            state: dict[str, Any] = {}
+            try:
+                state = self._head.job(self.name)
+                return state, self._head.log(self.name)
+            except NoAnswer as error:
+                if state and state["status"] not in _UNDER_WAY:
+                    return state, ""  # the log went with the driver's node
+                if time.monotonic() > deadline:
+                    raise RaycertError(
+                        f"{error}. Job {self.name} may still be running.\n{self.directions}"
+                    ) from None
+                time.sleep(POLL_SECONDS)
+
+    def _relay(self, progress: str, whole: bool) -> None:
+        lines = progress.splitlines() if whole else progress.split("\n")[:-1]
+        for line in lines[self._told :]:
+            if not line.startswith("Running entrypoint for job "):
+                self._tell(line)
+        self._told = max(self._told, len(lines))
+
+    def _ending(self, state: dict[str, Any], conclusion: str) -> Ending:
+        code = state.get("driver_exit_code")
+        if state["status"] == "STOPPED" or code in (130, STOPPED):
+            stop = Interrupted((code if code == 130 else STOPPED) - 128)
+            stop.args = (f"Job {self.name} was stopped. The same command resumes the sweep.",)
+            raise stop
+        if conclusion.startswith("Error: "):
+            error = conclusion.removeprefix("Error: ").strip()
+            raise (InputError if code == 2 else RaycertError)(f"on the cluster: {error}")
+        if code == 0 or (conclusion and code == 1):
+            return Ending(code, conclusion)
+        said = str(state.get("message")).partition("\n")[0]
+        cause = said if code is None else f"exit code {code}"
+        raise RaycertError(
+            f"job {self.name} failed ({cause}). What was stored is intact: the same command resumes"
+        )
+
+    @contextmanager
+    def _saying_on_interrupt(self, fate: str) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt as stop:
+            stop.args = stop.args or (f"Interrupted. Job {self.name} {fate}.\n{self.directions}",)
+            raise

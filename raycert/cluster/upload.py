@@ -1,0 +1,240 @@
+"""What a job takes to the cluster: the sweep, the local files that it names, and nothing else.
+
+A file that exists here is uploaded. A URI is read on the cluster, and so is an absolute path that
+is absent here or too large to upload.
+"""
+
+import io
+import json
+import math
+import os
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from raycert import data, locations, usercode
+from raycert.data import named
+from raycert.errors import InputError
+from raycert.sweep import expand
+from raycert.sweep.document import read_document
+from raycert.sweep.fields import Origin, missing
+from raycert.sweep.problems import Key, Lines, Problem
+from raycert.sweep.reader import read_sweep, validated
+from raycert.sweep.sweep import Sweep
+
+# A head refuses more than 100 MiB. The rest is room for the sweep.
+MAX_BYTES = 98 * 2**20
+SWEEP_FILE = "sweep.json"
+SCRIPT = "raycert_job"
+# Holds each file under its absolute path here. Every process of the job starts beside it, so the
+# job's sweep keeps these paths relative: nodes need not unpack the upload in the same place.
+FOLDER = "uploaded"
+
+_ELSEWHERE = "put it on storage that every node sees, and give its absolute path or its URI"
+
+
+@dataclass(frozen=True)
+class _Place:
+    """A key of the sweep that names local files."""
+
+    key: Key
+    value: str  # absolute
+    files: Callable[[], Iterable[Path]]
+
+
+class Upload:
+    """A sweep, checked as far as this machine can, and packed."""
+
+    def __init__(self, sweep: Sweep | str | os.PathLike[str]) -> None:
+        if isinstance(sweep, Sweep):
+            self._sweep, typed = sweep, sweep.model_dump(mode="json", exclude_defaults=True)
+        else:
+            self._sweep = read_sweep(sweep, lambda _, path: _is_absolute(path))
+            typed = read_document(Path(sweep).expanduser())[0]
+        # Through JSON, which also parts the sections that a YAML alias shares.
+        self._content = json.loads(json.dumps(typed)) | {"train": {}}
+        self._sizes: dict[Path, int] = {}
+        self._data_is_here = False
+        self.left_behind: list[str] = []  # local paths that the cluster must have itself
+        self._settle_output()
+        self._settle_all(self._data_places())
+        self._settle_all(self._model_places())
+
+    @property
+    def sweep(self) -> Sweep:
+        """The sweep as the job reads it."""
+        return _as_in_job(self._content, self._sweep._lines)
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(path for path in self._sizes if not path.is_dir())
+
+    def archive(self) -> bytes:
+        """A zip file. The same sweep and files give the same bytes."""
+        lines = self._sweep._lines
+        job = {"sweep": self._content, "file": lines.file, "lines": list(lines.numbers.items())}
+        script = Path(__file__).with_name("entrypoint.py").read_bytes()
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            archive.writestr(zipfile.ZipInfo(SWEEP_FILE), json.dumps(job), zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(f"{SCRIPT}.py"), script)
+            for path in sorted(self._sizes):
+                # Empty folders too: one may stand for a class.
+                end, content = ("/", b"") if path.is_dir() else ("", path.read_bytes())
+                archive.writestr(zipfile.ZipInfo(f"{FOLDER}{path}{end}"), content)
+        return buffer.getvalue()
+
+    def _settle_output(self) -> None:
+        if not _is_absolute(typed := str(self._content["output"])):
+            text = (
+                f"'{typed}' would land in the job's temporary folder, and be lost with it: give an "
+                "absolute path on storage that the head keeps, or an s3:// or gs:// URI"
+            )
+            raise self._sweep._lines.error([Problem(("output",), text)])
+        self._content["output"] = self._sweep.output
+
+    def _settle_all(self, places: Iterable[_Place]) -> None:
+        local = [place for place in places if not locations.is_uri(place.value)]
+        problems = []
+        # Relative paths have first call on the room, since they have nowhere else to be.
+        for place in sorted(local, key=self._may_stay):
+            try:
+                self._settle(place)
+            except (InputError, OSError) as error:
+                problems.append(Problem(place.key, str(error)))
+        if problems:
+            raise self._sweep._lines.error(problems)
+
+    def _settle(self, place: _Place) -> None:
+        try:
+            sizes = self._measured(place)
+        except _CannotTravel as reason:
+            if not self._may_stay(place):
+                raise InputError(str(reason)) from None
+            self.left_behind.append(place.value)
+            self._section(place)[place.key[-1]] = place.value
+            return
+        self._sizes |= sizes
+        self._section(place)[place.key[-1]] = FOLDER + place.value
+        self._data_is_here |= place.key in (("dataset", "path"), ("dataset", "root"))
+
+    def _measured(self, place: _Place) -> dict[Path, int]:
+        room, sizes = MAX_BYTES - sum(self._sizes.values()), {}
+        for path in place.files():
+            if not path.exists():
+                raise _CannotTravel(missing(str(path)))
+            if path not in self._sizes and path not in sizes:
+                header = 100 + 2 * len(os.fsencode(path))
+                sizes[path] = header + (0 if path.is_dir() else path.stat().st_size)
+                room -= sizes[path]
+            if room < 0:
+                raise _CannotTravel(
+                    f"{place.value} takes the upload past its limit of {MAX_BYTES >> 20} MiB: "
+                    + _ELSEWHERE
+                )
+        return sizes
+
+    def _section(self, place: _Place) -> Any:
+        section = self._content
+        for name in place.key[:-1]:
+            section = section[name]
+        return section
+
+    def _may_stay(self, place: _Place) -> bool:
+        return _is_absolute(str(self._section(place)[place.key[-1]]))
+
+    def _data_places(self) -> Iterator[_Place]:
+        spec = self._sweep.dataset
+        if root := spec.root:
+            yield _Place(("dataset", "root"), root, self._named_set)
+        if path := spec.path:
+            yield _Place(("dataset", "path"), path, lambda: _tree(Path(path)))
+        if class_map := spec.class_map:
+            yield _Place(("dataset", "class_map"), class_map, lambda: [Path(class_map)])
+        yield from _builder_places(("dataset",), spec.build)
+
+    def _named_set(self) -> Iterator[Path]:
+        spec = self._sweep.dataset
+        if not _is_absolute(str(self._content["dataset"]["root"])):
+            data.open_dataset(spec, download=True)  # the job would fetch it to its own node only
+        if not (files := named._find(spec)):
+            raise _CannotTravel
+        return map(Path, files)
+
+    def _model_places(self) -> Iterator[_Place]:
+        _ = self._dimension  # a fault in the data is found here, before anything is sent
+        for name, model in self._sweep.models.items():
+            keys = ("models", name), ("models", name, "denoiser")
+            for at, (network, key) in enumerate(zip(model.networks, keys, strict=False)):
+                yield from _builder_places(key, network.build)
+                if network.weights:
+                    files = partial(self._weights, name, at)
+                    yield _Place((*key, "weights"), network.weights, files)
+
+    def _weights(self, name: str, at: int) -> list[Path]:
+        alone = self._sweep.model_copy(update={"models": {name: self._sweep.models[name]}})
+        # Without the data, two made-up sizes tell whether the names depend on the size.
+        first, *others = (
+            [Path(str(variant.model.networks[at].weights)) for variant in expand.variants(alone, d)]
+            for d in ([self._dimension] if self._dimension else [1, 10**6])
+        )
+        if others not in ([], [first]):
+            raise _CannotTravel(
+                "these file names depend on the size of an input, which only the cluster can "
+                f"see: name them by the value that 'noise' gives, or {_ELSEWHERE}"
+            )
+        return first
+
+    @cached_property
+    def _dimension(self) -> int | None:
+        """The size of an input, if the data are here. A builder is left for the cluster to run."""
+        spec = self._sweep.dataset
+        if not self._data_is_here or spec.class_map in self.left_behind:
+            return None
+        try:
+            examples = data.open_dataset(spec)
+            spec.subset(examples.size)
+        except InputError as error:
+            raise self._sweep._lines.error([Problem(("dataset",), str(error))]) from error
+        return math.prod(examples.shape)
+
+
+class _CannotTravel(Exception):
+    """Files are absent here, or too large."""
+
+
+def read_uploaded_sweep() -> Sweep:
+    """In a job: its sweep, which still names the lines of the file that the user wrote."""
+    job = json.loads(Path(SWEEP_FILE).read_bytes())
+    return _as_in_job(job["sweep"], Lines(job["file"], {tuple(k): n for k, n in job["lines"]}))
+
+
+def _as_in_job(content: Any, lines: Lines) -> Sweep:
+    sweep: Sweep = validated(Sweep, content, lines, Origin(Path(), lambda *_: True))
+    sweep._lines = lines
+    return sweep
+
+
+def _is_absolute(typed: str) -> bool:
+    return typed.startswith(("/", "~")) or locations.is_uri(typed)
+
+
+def _builder_places(key: Key, build: str | None) -> Iterator[_Place]:
+    """A module or a library's model is not uploaded: the cluster has it installed."""
+    if build and usercode.kind(build) in ("file", "exported"):
+        own = Path(build if usercode.kind(build) == "exported" else build.rpartition(":")[0])
+        yield _Place(
+            (*key, "build"), build, lambda: usercode.source_files(build) if own.exists() else [own]
+        )
+
+
+def _tree(top: Path) -> Iterator[Path]:
+    """Lazily, so that a huge folder is given up early, and without hidden files."""
+    yield top
+    if top.is_dir():
+        for child in top.iterdir():
+            if not child.name.startswith(".") and child.exists():
+                yield from _tree(child)

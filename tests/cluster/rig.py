@@ -1,0 +1,250 @@
+"""Real Ray nodes and a real S3 server on loopback, and sweeps small enough for them."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from raycert.cluster.local import private_environment, short_temp_folder
+
+BIN = Path(sys.executable).parent
+NODE_SCRIPT = Path(__file__).with_name("loopback_node.py")
+EXAMPLES, DIM = 12, 6
+MODEL = """
+import torch
+from layers import Net
+
+def build():
+    return Net()
+"""
+LAYERS = f"""
+import torch
+
+class Net(torch.nn.Linear):
+    def __init__(self):
+        super().__init__({DIM}, 3)
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def until(condition, what, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return found
+
+
+def descendants(pid):
+    children = []
+    for thread in Path(f"/proc/{pid}/task").glob("*"):
+        with suppress(OSError):
+            children += map(int, (thread / "children").read_text().split())
+    return [found for child in children for found in (child, *descendants(child))]
+
+
+def kill(pids):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def actors_of(node):
+    def is_actor(pid):
+        with suppress(OSError):
+            return Path(f"/proc/{pid}/cmdline").read_bytes().startswith(b"ray::Actor")
+
+    return list(filter(is_actor, descendants(node.pid)))
+
+
+class Cluster:
+    """A head with no CPUs of its own, and the worker nodes that a test adds."""
+
+    def __init__(self, folder, variables):
+        self.folder, self.nodes = folder, []
+        self.port, self.dashboard_port = free_port(), free_port()
+        self.url = f"http://127.0.0.1:{self.dashboard_port}"
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_"))}
+        self.env = inherited | private_environment(folder) | variables
+        self.env |= {"RAY_GRAFANA_HOST": "DISABLED", "OMP_NUM_THREADS": "1"}
+        # Every process is told which cluster is meant, so that none finds another on this machine.
+        self.env["RAY_ADDRESS"] = f"127.0.0.1:{self.port}"
+
+    def start_head(self, dashboard):
+        flags = [f"--dashboard-port={self.dashboard_port}", "--dashboard-host=127.0.0.1"]
+        return self._start(
+            *("--head", f"--port={self.port}", "--num-cpus=0", f"--temp-dir={self.folder}"),
+            *(f"--ray-client-server-port={free_port()}", f"--include-dashboard={dashboard}"),
+            *flags * dashboard,
+        )
+
+    def add_node(self, cpus=1, gpus=0, cwd=None, **variables):
+        flags = f"--address=127.0.0.1:{self.port}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"
+        return self._start(*flags, cwd=cwd, variables=variables)
+
+    def kill_node(self, node):
+        """All of its processes at once, as a pre-emption does."""
+        kill([node.pid, *descendants(node.pid)])
+        node.wait()
+        self.nodes.remove(node)
+
+    def drain_node(self, node):
+        """So that the head knows at once that it has gone."""
+        family = descendants(node.pid)
+        node.terminate()
+        node.wait()
+        kill(pid for pid in family if Path(f"/proc/{pid}").exists())
+        self.nodes.remove(node)
+
+    def _start(self, *flags, cwd=None, variables=None):
+        ray = [BIN / "ray"] if "--head" in flags else [sys.executable, "-P", NODE_SCRIPT]
+        command = [*ray, "start", "--block", "--node-ip-address=127.0.0.1", *flags]
+        command += ['--resources={"TPU": 0}', f"--object-store-memory={2**27}"]
+        command += [f"--dashboard-agent-listen-port={free_port()}"]
+        command += ["--min-worker-port=0", "--max-worker-port=0"]
+        env = self.env | {"PYTHONUNBUFFERED": "1"} | (variables or {})
+        del env["RAY_ADDRESS"]
+        node = Process(command, self.folder / f"{free_port()}.log", env=env, cwd=cwd or self.folder)
+        self.nodes.append(node)
+        node.await_text("Ray runtime started")
+        return node
+
+
+class Process(subprocess.Popen):
+    """A process whose stderr, and stdout unless that is kept apart, can be read while it runs."""
+
+    def __init__(self, command, log, apart=False, **options):
+        self._log, self._out = log, log.with_suffix(".out") if apart else log
+        with self._log.open("ab") as errors, self._out.open("ab") as output:
+            super().__init__(command, stdout=output, stderr=errors, **options)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def out(self):
+        return self._out.read_text()
+
+    def await_text(self, text):
+        until(lambda: self.poll() is not None or text in self.log, repr(text))
+        assert text in self.log, self.log
+
+    def ends_with(self, code):
+        assert self.wait(300) == code, self.log
+        assert "Traceback" not in self.log, self.log
+        return self
+
+
+@contextmanager
+def cluster(dashboard=False, **variables):
+    with short_temp_folder() as folder:
+        made = Cluster(folder, variables)
+        try:
+            made.start_head(dashboard)
+            yield made
+        finally:
+            for node in made.nodes[::-1]:
+                made.kill_node(node)
+
+
+def raycert(*args, env, log, cwd=None):
+    command = [BIN / "raycert", *map(str, args)]
+    # A shell that runs tests in the background hands on an ignored SIGINT.
+    reset = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    return Process(command, log, apart=True, env=env, cwd=cwd, preexec_fn=reset)
+
+
+class S3:
+    """moto's server, behind a port that can be closed and opened again."""
+
+    def __init__(self):
+        from moto.server import ThreadedMotoServer
+
+        self._port = free_port()
+        self._make = lambda: ThreadedMotoServer("127.0.0.1", self._port, verbose=False)
+        self._server = None
+        self.variables = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self._port}",
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "a-secret-that-must-not-travel",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def start(self):
+        if not self._server:
+            self._server = self._make()
+            self._server.start()
+
+    def stop(self):
+        if self._server:
+            self._server._server.shutdown()
+            self._server._server.server_close()
+            self._server = None
+
+    def client(self):
+        import boto3
+
+        names = "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"
+        session = boto3.Session(*map(self.variables.get, names), region_name="us-east-1")
+        return session.client("s3", endpoint_url=self.variables["AWS_ENDPOINT_URL"])
+
+
+def write_project(folder, examples=EXAMPLES):
+    """Data, a builder with a sibling module, and weights for two noise levels."""
+    folder.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(0)
+    x = random.uniform(0.1, 0.9, (examples, DIM)).astype("float32")
+    weight = random.normal(size=(3, DIM)).astype("float32")
+    bias = -weight.sum(1) / 2
+    np.savez(folder / "data.npz", x=x, y=(x @ weight.T + bias).argmax(1))
+    (folder / "model.py").write_text(MODEL)
+    (folder / "layers.py").write_text(LAYERS)
+    save_file({"weight": weight, "bias": bias}, folder / "w_0.10.safetensors")
+    save_file({"weight": 2 * weight, "bias": 2 * bias}, folder / "w_0.20.safetensors")
+    shutil.copy(folder / "w_0.20.safetensors", folder / "w_0.50.safetensors")  # never named
+
+
+def model(**changes):
+    weights = "w_{std:.2f}.safetensors"
+    return {"build": "model.py:build", "weights": weights, "normalize": "none"} | changes
+
+
+def write_sweep(path, output, **changes):
+    content = {
+        "output": str(output),
+        "dataset": {"path": "data.npz"},
+        "models": {"linear": model()},
+        "noise": {"measure": "gaussian", "sigma": [0.1, 0.2]},
+        "sampling": {"n0": 20, "n": 500},
+        "certify": {"radii": {"l2": [0, 0.1]}},
+        "resources": {"batch_size": 256},
+    }
+    path.write_text(json.dumps(content | changes, indent=1))
+    return path
+
+
+def votes_of(run):
+    """Without what may differ between two runs: the time and the device."""
+    table = run.votes.drop_columns(["seconds", "device"])
+    return sorted(table.to_pylist(), key=lambda row: (row["cell_id"], row["example"], row["stage"]))
