@@ -34,7 +34,7 @@ def _next_steps(sweep: Path) -> str:
     run = _argument(output.removeprefix(f"{Path.cwd()}/"))
     steps = {
         "Draw it": f"report {run} --html report.html",
-        "Sign it off": f"check {run} --norm l2 --radius 0.25 --min-accuracy 0.5",
+        "Sign it off": f"check {run} --norm l1 --radius 0.2 --min-accuracy 0.5",
         "Try to break it": f"attack {run}",
         "Edit the sweep, and pay only for what is new": f"submit {_argument(str(sweep))}",
     }

@@ -19,6 +19,7 @@ COMMANDS = {
     "check": "check:check",
     "import": "logs:import_",
     "export": "logs:export",
+    "attack": "attack:attack",
     "train": "train:train",
 }
 

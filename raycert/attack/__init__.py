@@ -1,0 +1,1 @@
+"""Attacks on the smoothed classifier, which put its certificates to the test."""

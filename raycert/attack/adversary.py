@@ -1,0 +1,109 @@
+"""The search for a perturbation, and the test that alone decides whether one was found."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from raycert.attack.geometry import moved, steepest, unit
+from raycert.data import Example
+from raycert.errors import InputError
+from raycert.maths import confidence
+from raycert.maths.measures import Measure
+from raycert.sampling.noise import draw
+from raycert.sampling.sampler import Sampler
+from raycert.work import Piece
+
+DRAWS_A_STEP = 32
+MOMENTUM = 0.7
+SOFTNESS = 0.5  # the votes' temperature, in deviations of the margin under noise
+LOOKS = (64, 256, 1024, 4096, 16_384, 65_536)
+GIVE_UP = 0.05  # the chance, at each look, of dropping a change that the last could confirm
+
+_FRESH_SEEDS = 2**63  # a sweep's seed is smaller, so no test meets the noise of the stored votes
+
+
+@dataclass
+class Adversary:
+    """Attacks one smoothed classifier, through the gradients of its base classifier."""
+
+    sampler: Sampler
+    measure: Measure
+    steps: int
+    error: float  # the chance that one call reports a change where there is none
+    generator: torch.Generator
+    draws_ahead: int = 0  # sets how much tuning the sampler finds worth while
+    is_blind: bool | None = None  # whether every gradient so far was zero; None before the first
+
+    def overturn(self, x: Tensor, defended: int, radius: float, q: float) -> Tensor | None:
+        """An input strictly within `radius` of `x`, at which another class beats `defended`."""
+        candidate = self._search(x, defended, radius, q) if radius > 0 else x
+        return candidate if self.confirms(candidate, defended) else None
+
+    def confirms(self, x: Tensor, defended: int) -> bool:
+        """Whether fresh votes establish that some class is likelier than `defended`.
+
+        Each look is a sign test against the leading rival. The error is split over the looks and
+        over every class that could have led.
+        """
+        seed = _FRESH_SEEDS + int(torch.randint(2**62, (), generator=self.generator))
+        classes = self.sampler.reference(x.expand(2, *x.shape)).shape[1]
+        error = self.error / (len(LOOKS) * (classes - 1))
+        votes: Counter[int] = Counter()
+        for stage, drawn in enumerate(LOOKS):
+            if not (more := self._votes(x, seed, Piece(0, stage, 0, drawn - votes.total()))):
+                return False  # non-finite logits are no votes
+            votes += more
+            rival = max((count for vote, count in votes.items() if vote != defended), default=0)
+            pair = rival + votes[defended]
+            if confidence.lower(rival, pair, error) > 0.5:
+                return True
+            needed = math.sqrt(math.log(1 / error) / (2 * pair * LOOKS[-1] / drawn))  # Hoeffding
+            if confidence.upper(rival, pair, GIVE_UP) < 0.5 + needed:
+                return False
+        return False
+
+    def _votes(self, x: Tensor, seed: int, piece: Piece) -> dict[int, int]:
+        example = Example(x.numpy(force=True), 0, "")
+        found = self.sampler.sample(
+            lambda _: example, self.measure, seed, [piece], self.draws_ahead
+        )
+        return {vote: n for t in found.tallies for vote, n in zip(t.classes, t.counts, strict=True)}
+
+    def _search(self, x: Tensor, defended: int, radius: float, q: float) -> Tensor:
+        """Steepest ascent in the l_q norm, each step projected back onto the ball's surface."""
+        direction, heading = torch.zeros_like(x), torch.zeros_like(x)
+        for step in range(self.steps):
+            gradient, held = self._gradient(x + radius * direction, defended)
+            if held == 0:
+                break
+            self.is_blind = self.is_blind is not False and not gradient.any()
+            heading = MOMENTUM * heading + unit(gradient, 2)
+            # Shrinking steps average out the noise of the gradients.
+            direction = unit(direction + 2 / (step + 1) * steepest(heading, q), q)
+        return moved(x, direction, radius, q)
+
+    def _gradient(self, x: Tensor, defended: int) -> tuple[Tensor, int]:
+        """The slope of the leading rival's log odds, by soft votes, and the hard votes held."""
+        noise = draw(self.measure, DRAWS_A_STEP, x.shape, self.generator, x.device)
+        x = x.detach().requires_grad_()
+        try:
+            logits = self.sampler.module(x + noise).float()
+            (gradient,) = torch.autograd.grad(_log_odds_against(logits, defended), x)
+        except RuntimeError as error:
+            raise InputError(
+                f"the attack needs the model's gradients ({error}): "
+                "it cannot attack a model that hides them, as no_grad and quantisation do"
+            ) from error
+        return gradient.nan_to_num(0, 0, 0), int((logits.argmax(1) == defended).sum())
+
+
+def _log_odds_against(logits: Tensor, defended: int) -> Tensor:
+    others = torch.arange(logits.shape[1], device=logits.device) != defended
+    margins = logits[:, defended] - logits.where(others, -math.inf).amax(1)
+    # Votes ignore the scale of the logits. So must this, or a confident model has no gradient.
+    temperature = (SOFTNESS * margins.detach().std()).clamp(min=1e-12)
+    shares = (logits / temperature).log_softmax(1).logsumexp(0)
+    return shares.where(others, -math.inf).max() - shares[defended]

@@ -1,0 +1,117 @@
+"""What is attacked: a run's cells, rebuilt from its sweep, and the radii that it has stored."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from raycert.analysis.results import Results
+from raycert.data import Example, Examples, open_dataset
+from raycert.errors import InputError, RaycertError
+from raycert.report.wording import cell_name
+from raycert.store.manifest import CellRecord
+from raycert.store.store import Store
+from raycert.sweep import expand
+from raycert.sweep.cells import Cell
+from raycert.sweep.problems import Lines
+from raycert.sweep.reader import read_sweep, validated
+from raycert.sweep.sweep import Sweep
+
+_COLUMNS = ["cell_id", "example", "norm", "prediction", "radius"]
+_ELSEWHERE = "give the sweep, with its files as they were, as --sweep FILE, or submit it again"
+
+
+class Claim(NamedTuple):
+    """The smoothed classifier predicts this class everywhere strictly within this radius."""
+
+    prediction: int
+    radius: float
+
+
+class Subject(NamedTuple):
+    index: int  # type: ignore[assignment]
+    example: Example | None  # None if it cannot be read, and so was never certified
+    claims: dict[str, Claim]  # the largest of any certificate, by norm
+
+
+@dataclass(frozen=True)
+class Target:
+    record: CellRecord
+    cell: Cell
+    examples: Examples
+    chosen: dict[int, str]  # example: its digest when the run was planned
+    claims: dict[int, dict[str, Claim]]
+
+    def subjects(self) -> Iterator[Subject]:
+        for index, digest in self.chosen.items():
+            claims = self.claims.get(index, {})
+            try:
+                example = self.examples.read(index)
+            except InputError:
+                example = None
+            if example.digest != digest if example else claims:
+                raise InputError(f"example {index} is not what the run certified: {_ELSEWHERE}")
+            yield Subject(index, example, claims)
+
+
+def sweep_of(results: Results, file: str | None) -> Sweep:
+    if results.manifest.logs:
+        raise InputError("an imported log names no model: attack a run that 'raycert submit' made")
+    sweep: Sweep = read_sweep(file) if file else validated(Sweep, results.manifest.sweep, Lines())
+    return sweep
+
+
+def targets(
+    results: Results, sweep: Sweep, records: Sequence[CellRecord], count: int, seed: int
+) -> list[Target]:
+    """These cells, each with `count` of its planned examples, chosen without a look at votes."""
+    try:
+        examples = open_dataset(sweep.dataset)
+        cells = expand.cells(sweep, examples.shape)
+    except InputError as error:
+        raise InputError(
+            f"{error}\nIf the run has moved, give its sweep as --sweep FILE."
+        ) from None
+    found = []
+    for record in records:
+        plan = results.store.plan(record.plan)
+        # A larger count keeps a smaller one's examples.
+        rows = np.argsort(np.random.PCG64(seed).random_raw(len(plan)), kind="stable")[:count]
+        picked = plan.take(np.sort(rows)).to_pydict()
+        chosen = dict(zip(picked["example"], picked["input_digest"], strict=True))
+        claims = _claims(results.store, record, list(chosen))
+        found.append(Target(record, _rebuilt(record, cells), examples, chosen, claims))
+    return found
+
+
+def _rebuilt(record: CellRecord, cells: Sequence[Cell]) -> Cell:
+    alike = (cell for cell in cells if cell.measure.name == record.measure)
+    for cell in (replace(c, state=record.state) for c in alike if c.measure.scale == record.scale):
+        if cell.id == record.cell_id:
+            return cell
+    raise InputError(
+        f"{cell_name(record)}: the weights, code or settings are not those that the run "
+        f"certified: {_ELSEWHERE}"
+    )
+
+
+def _claims(store: Store, record: CellRecord, chosen: list[int]) -> dict[int, dict[str, Claim]]:
+    """As they stand in the stored table, which is what users read, and not derived again."""
+    name = f"certificates/{record.cell_id}.raycert.parquet"
+    wanted = pc.field("example").isin(chosen) & pc.field("prediction").is_valid()
+    try:
+        table = pq.read_table(pa.BufferReader(store.folder.read(name)), columns=_COLUMNS)
+        rows = table.filter(wanted & (pc.field("radius") > 0)).sort_by("radius").to_pylist()
+    except (OSError, pa.ArrowException) as error:
+        raise RaycertError(
+            f"{store.location}/{name} is missing or damaged: 'raycert certify' writes it again"
+        ) from error
+    claims: dict[int, dict[str, Claim]] = {}
+    for row in rows:
+        claim = Claim(int(row["prediction"]), row["radius"])
+        claims.setdefault(row["example"], {})[row["norm"]] = claim
+    return claims

@@ -1,0 +1,89 @@
+"""`raycert attack`."""
+
+import math
+import sys
+from collections.abc import Collection, Sequence
+
+import click
+
+from raycert.analysis.results import read_results
+from raycert.attack import findings
+from raycert.attack.targets import sweep_of, targets
+from raycert.cli.show import terminal_width
+from raycert.errors import InputError
+from raycert.maths.norms import norm_name, parse_norm
+from raycert.report import terminal
+from raycert.store.manifest import CellRecord, Manifest
+from raycert.sweep.fields import suggest
+from raycert.ticker import Ticker
+
+MOST_RADII = 24
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("run")
+@click.option("--sweep", "file", metavar="FILE", help="The run's sweep, if its files have moved.")
+@click.option("--examples", type=click.IntRange(1), default=50, help="How many, chosen at random.")
+@click.option("--steps", type=click.IntRange(1), default=20, help="Gradient steps for one radius.")
+@click.option("--norm", "norms", metavar="NORM", multiple=True, help="Only in this norm.")
+@click.option("--model", "models", metavar="NAME", multiple=True, help="Only this model.")
+@click.option("--measure", "measures", metavar="NAME", multiple=True, help="Only this measure.")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For examples and noise."
+)
+def attack(
+    run: str,
+    file: str | None,
+    examples: int,
+    steps: int,
+    norms: Sequence[str],
+    models: Sequence[str],
+    measures: Sequence[str],
+    seed: int,
+) -> None:
+    """Try to break the certificates of RUN.
+
+    Shows the accuracy under attack beside the certified accuracy, and exits with 1 if more
+    certificates break than alpha explains. It uses this machine, and a GPU if there is one.
+
+    Unlike the commands that only read a run, this one EXECUTES THE CODE that the run's sweep names
+    for its models and data. Attack only runs that you trust, or give your own --sweep.
+    """
+    results = read_results(run)
+    sweep, alpha = sweep_of(results, file), results.manifest.certify.alpha
+    grids = _grids(results.manifest, norms)
+    chosen = targets(results, sweep, _cells(results.manifest, models, measures), examples, seed)
+    if not any(grids.keys() & claims for target in chosen for claims in target.claims.values()):
+        click.echo("Note: none of these examples has a certificate to attack.", err=True)
+
+    from raycert.attack.audit import Audit  # imports torch
+    from raycert.sampling.device import chosen_device
+
+    audit = Audit(grids, alpha, steps, seed, chosen_device(sweep.resources.gpus_per_worker))
+    found = [audit.run(target, Ticker()) for target in chosen]
+    tables = [findings.table(found, norm, grid) for norm, grid in grids.items()]
+    click.echo(terminal.render(tables, findings.verdict(found, alpha), terminal_width()))
+    if findings.refuted(found, alpha):
+        sys.exit(1)
+
+
+def _grids(manifest: Manifest, norms: Sequence[str]) -> dict[str, Sequence[float]]:
+    radii = manifest.certify.radii
+    names = _among("norm", [norm_name(parse_norm(norm)) for norm in norms], radii)
+    return {name: radii[name][:: math.ceil(len(radii[name]) / MOST_RADII)] for name in names}
+
+
+def _cells(manifest: Manifest, models: Sequence[str], measures: Sequence[str]) -> list[CellRecord]:
+    cells = manifest.current
+    models = _among("model", models, [cell.model for cell in cells])
+    cells = [cell for cell in cells if cell.model in models]
+    measures = _among("measure", [name.lower() for name in measures], [c.measure for c in cells])
+    return [cell for cell in cells if cell.measure in measures]
+
+
+def _among(kind: str, asked: Sequence[str], present: Collection[str]) -> list[str]:
+    names = list(dict.fromkeys(present))
+    for name in asked:
+        if name not in names:
+            raise InputError(f"the run has no {kind} '{name}' to attack: {suggest(name, names)}")
+    return list(asked) or names
