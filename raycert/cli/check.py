@@ -7,14 +7,12 @@ import click
 
 from raycert.analysis.results import read_results
 from raycert.cli.options import bound_options, cell_options, number, selection_of, share
-from raycert.cli.show import terminal_width
 from raycert.errors import InputError
 from raycert.report import notes
-from raycert.report.gate import Gate, Verdict
+from raycert.report.gate import Gate, Verdict, allowance
 from raycert.report.questions import Questions
 from raycert.report.report import Report
-from raycert.report.terminal import wrapped
-from raycert.report.wording import cell_name
+from raycert.report.wording import cell_name, printable
 
 
 @click.command()
@@ -42,7 +40,8 @@ def check(
         verdict, why = gate.judge(curve)
         verdicts.append(verdict)
         _say(f"{verdict.name}: {cell_name(curve.cell)}, {curve.certificate}. {why}")
-    for note in (*notes.failures(report), *notes.warnings(report)):
+    covered = dict.fromkeys(map(allowance, report.curves))
+    for note in (*notes.failures(report), *notes.warnings(report), *covered):
         _say(note)
     worst = next(verdict for verdict in Verdict if verdict in verdicts)
     if len(verdicts) > 1:
@@ -54,4 +53,4 @@ def check(
 
 
 def _say(text: str) -> None:
-    click.echo("\n".join(wrapped(text, terminal_width())))
+    click.echo(printable(text))  # one line each, for whoever searches a CI log

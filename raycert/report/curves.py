@@ -85,7 +85,8 @@ class Curve:
         found = shares(self.certified(grid), len(self.radii), self.cell.examples)
         columns = (found[name].tolist() for name in Entry._fields[1:5])
         lower_bound = off_grid(grid, self.stopped_for).tolist()
-        out_of_reach = [self.reach is not None and radius >= self.reach for radius in grid]
+        limit = np.inf if self.reach is None else self.reach
+        out_of_reach = ((np.asarray(grid) >= limit) & (found["certified"] == 0)).tolist()
         return [Entry(*row) for row in zip(grid, *columns, lower_bound, out_of_reach, strict=True)]
 
     @cached_property

@@ -1,128 +1,32 @@
 """Figures fit for a paper. Importing this loads matplotlib."""
 
-import io
 import math
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from raycert.analysis.derive import shares
 from raycert.analysis.schemes import Reals
 from raycert.errors import InputError
+from raycert.report.canvas import MUTED, PALETTE, STYLE, Canvas, colors_for
 from raycert.report.compare import Envelope, envelopes, subsets
 from raycert.report.curves import Curve, name_of, varying
 from raycert.report.report import Report
 from raycert.report.tables import examples_of, in_common
 from raycert.report.wording import level_name, printable
 
-# Okabe and Ito's palette, which stays distinct under colour blindness.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES: dict[str, Any] = {
     "tv": (0, (3.5, 1.5)),
     "kl": (0, (1, 1.2)),
     "renyi": (0, (5, 1.3, 1, 1.3)),
     "hockey_stick": (0, (8, 2)),
 }
-INK, MUTED = "#222222", "#666666"
 POINTS = 500
-PANEL = 3.7, 2.7  # inches
-MOST_PANELS = 60
-STYLE = {
-    "font.size": 8.5,
-    "axes.titlesize": 9,
-    "axes.titlelocation": "left",
-    "axes.edgecolor": MUTED,
-    "axes.linewidth": 0.7,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#E8E8E8",
-    "grid.linewidth": 0.6,
-    "xtick.color": MUTED,
-    "ytick.color": MUTED,
-    "xtick.labelcolor": INK,
-    "ytick.labelcolor": INK,
-    "lines.linewidth": 1.5,
-    "legend.frameon": False,
-    "text.parse_math": False,  # a dollar in a model's name is a dollar
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "svg.hashsalt": "raycert",
-}
-NO_DATE: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
-
-
-@dataclass
-class Canvas:
-    """A grid of panels with one legend, and one caption under it."""
-
-    figure: Figure
-    panels: list[Axes]
-    keys: dict[str, Line2D] = field(default_factory=dict)
-    remarks: list[str] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, count: int, across: int) -> "Canvas":
-        if count > MOST_PANELS:
-            raise InputError(
-                f"this figure would have {count} panels, and {MOST_PANELS} is the limit: choose "
-                "with --model, --measure, --certificate or --norm"
-            )
-        across = min(across if across > 1 else 2 if count == 4 else 3, count, 3)
-        down = math.ceil(count / across)
-        grow = 1.3 if count == 1 else 1
-        size = PANEL[0] * across * grow, PANEL[1] * down * grow
-        figure = Figure(figsize=size, layout="constrained")
-        return cls(figure, [figure.add_subplot(down, across, at + 1) for at in range(count)])
-
-    def key(self, label: str, **look: Any) -> None:
-        self.keys.setdefault(printable(label), Line2D([], [], **look))
-
-    def saved(self, file_format: str) -> bytes:
-        characters = int(self.figure.get_figwidth() * 15.5)
-        longest = max(map(len, self.keys), default=0)
-        most = max(1, characters // (longest + 11))
-        legend = self.figure.legend(
-            list(self.keys.values()),
-            [textwrap.fill(label, characters - 10) for label in self.keys],
-            loc="upper center",
-            bbox_to_anchor=(0.5, 0),
-            ncols=math.ceil(len(self.keys) / math.ceil(len(self.keys) / most)),
-            borderaxespad=0.2,
-            handlelength=2.6,
-        )
-        caption = self.panels[0].annotate(
-            textwrap.fill(printable(" ".join(self.remarks)), int(characters * 1.15)),
-            xy=(0.5, 0),
-            xycoords=legend,
-            xytext=(0, -3),
-            textcoords="offset points",
-            ha="center",
-            va="top",
-            size=7,
-            color=MUTED,
-            linespacing=1.4,
-            in_layout=False,
-        )
-        file = io.BytesIO()
-        self.figure.savefig(
-            file,
-            format=file_format,
-            dpi=200 if len(self.panels) < 10 else 120,
-            bbox_inches="tight",
-            bbox_extra_artists=[legend, caption],
-            metadata=NO_DATE.get(file_format),
-        )
-        return file.getvalue()
 
 
 def draw(report: Report, kind: str, file_format: str, *, intervals: bool = True) -> bytes:
@@ -134,18 +38,17 @@ def draw(report: Report, kind: str, file_format: str, *, intervals: bool = True)
 def _curves(report: Report, intervals: bool) -> Canvas:
     looks = _Looks(report.curves)
     panels = _grouped(report.curves, lambda curve: (looks.facet(curve), curve.norm))
-    canvas = Canvas.of(len(panels), len(report.grids))
+    canvas = Canvas(len(panels), len(report.grids))
     for axes, ((facet, norm), curves) in zip(canvas.panels, panels.items(), strict=True):
         radii = _radius_axes(axes, report, norm, _titled(facet, curves))
         for curve in curves:
             look = {"color": looks.color(curve), "ls": DASHES.get(curve.certificate, "-")}
             found = shares(curve.certified(radii), len(curve.radii), curve.cell.examples)
             axes.plot(radii, _until_zero(found["certified_accuracy"]), **look)
-            if intervals:
+            # With most examples missing, the band would cover the whole panel.
+            if intervals and curve.missing < len(curve.radii):
                 low, high = 100 * found["ci_low"], 100 * found["ci_high"]
-                reached = radii <= (
-                    curve.radii.max(initial=0) if curve.reach is None else curve.reach
-                )
+                reached = radii <= curve.radii.max()
                 axes.fill_between(radii, low, high, reached, color=look["color"], alpha=0.11, lw=0)
             _mark_stops(axes, curve, look["color"])
             canvas.key(looks.name(curve), color=look["color"])
@@ -166,9 +69,9 @@ def _envelopes(report: Report, _: bool) -> Canvas:
         raise InputError("an envelope needs one model at two or more levels of one noise")
     curves = [curve for envelope in found for curve in envelope.levels]
     by_level = sorted(curves, key=lambda curve: curve.cell.std or 0)
-    colors = _colors(level_name(curve.cell) for curve in by_level)
+    colors = colors_for(level_name(curve.cell) for curve in by_level)
     labels = [name for name in varying(curves) if name != "noise"]
-    canvas = Canvas.of(len(found), len(report.grids))
+    canvas = Canvas(len(found), len(report.grids))
     for axes, envelope in zip(canvas.panels, found, strict=True):
         first = envelope.levels[0]
         title = ", ".join(filter(None, [name_of(first, labels), first.cell.measure]))
@@ -203,7 +106,7 @@ def _p_lowers(report: Report, _: bool) -> Canvas:
         raise InputError("imported logs hold no p_lower: plot their curves instead")
     looks = _Looks(curves)
     panels = _grouped(curves, looks.facet)
-    canvas = Canvas.of(len(panels), 1)
+    canvas = Canvas(len(panels), 1)
     highest = max(np.nanmax(np.append(c.p_lower, 0.9)) for c in curves if c.p_lower is not None)
     nines = -math.log10(1 - highest) * 1.04
     depth = np.linspace(math.log10(2), nines, POINTS)  # the axis is -log10(1 - p)
@@ -240,7 +143,7 @@ class _Looks:
         self._faceted = len({name_of(curve, self._labels) for curve in curves}) > len(PALETTE)
         self._by_level = "noise" in self._labels
         ordered = sorted(curves, key=lambda c: c.cell.std or 0) if self._faceted else curves
-        self._colors = _colors(map(self.name, ordered))
+        self._colors = colors_for(map(self.name, ordered))
 
     def facet(self, curve: Curve) -> str:
         if not (self._faceted and self._by_level):
@@ -258,14 +161,6 @@ class _Looks:
 
     def color(self, curve: Curve) -> Any:
         return self._colors[self.name(curve)]
-
-
-def _colors(names: Iterable[str]) -> dict[str, Any]:
-    distinct = list(dict.fromkeys(names))
-    if len(distinct) <= len(PALETTE):
-        return dict(zip(distinct, PALETTE, strict=False))
-    ramp = matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(distinct)))
-    return dict(zip(distinct, ramp, strict=True))
 
 
 def _grouped(curves: Sequence[Curve], key: Callable[[Curve], Any]) -> dict[Any, list[Curve]]:

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from raycert.maths import confidence
-from raycert.report.curves import Curve
+from raycert.report.curves import Curve, Entry
 from raycert.report.tables import decimals_for
 from raycert.report.wording import counted, percent, radius_name, rounded_down
 
@@ -37,29 +37,26 @@ class Gate:
         """Pass wrongly with probability at most 1 - confidence, and fail wrongly no more often."""
         (entry,) = curve.entries([self.radius])
         low, high = self._bounds(curve, entry.certified)
-        decimals = decimals_for(curve)
-        at_least = f"at least {percent(low, decimals)}%"
+        decimals, goal = decimals_for(curve), f"{100 * self.min_accuracy:.10g}%"
+        robust = f"at least {percent(low, decimals)}% of such inputs are correct and robust"
         at_most = f"at most {percent(high, decimals, up=True)}%"
-        sure, goal = f"With {100 * self.confidence:g}% confidence", f"{100 * self.min_accuracy:g}%"
         if low >= self.min_accuracy:
-            verdict = Verdict.PASS
-            why = f"{sure}, {at_least} of such inputs are correct and robust, which meets {goal}."
+            verdict, why = Verdict.PASS, f"{robust}, which meets {goal}"
         elif entry.lower_bound:
-            verdict = Verdict.UNDECIDED
-            why = f"{sure}, {at_least} of such inputs are correct and robust, short of {goal}."
+            verdict, why = Verdict.UNDECIDED, f"{robust}, which does not establish {goal}"
         elif high < self.min_accuracy:
             verdict = Verdict.FAIL
-            why = f"{sure}, {at_most} of such inputs would be certified, short of {goal}."
+            why = f"{at_most} of such inputs would be certified, short of {goal}"
         else:
             verdict = Verdict.UNDECIDED
-            why = f"{sure}, the true share is {at_least}, and {at_most}: {goal} lies between."
+            why = f"{robust}, and {at_most} would be certified: {goal} lies between"
         share = percent(Fraction(entry.certified, curve.cell.examples), decimals)
-        count = (
-            f"{entry.certified:,} of {counted(curve.cell.examples, 'example')} ({share}%) are "
-            f"certified at {curve.norm} radius {radius_name(self.radius)}."
+        told = (
+            f"Certified at {curve.norm} radius {radius_name(self.radius)}: {entry.certified:,} of "
+            f"{counted(curve.cell.examples, 'example')} ({share}%). "
+            f"With {100 * self.confidence:.10g}% confidence, {why}. "
         )
-        advice = self._advice(curve, verdict, entry.out_of_reach, entry.lower_bound)
-        return Finding(verdict, " ".join(filter(None, [count, why, advice, _allowance(curve)])))
+        return Finding(verdict, (told + _advice(curve, entry, verdict)).strip())
 
     def _bounds(self, curve: Curve, certified: int) -> tuple[float, float]:
         """Missing examples count against a pass, and against a failure too."""
@@ -70,29 +67,37 @@ class Gate:
         high = float(confidence.upper(certified + curve.missing, planned, risk / self.checks))
         return max(low, 0.0), high
 
-    def _advice(self, curve: Curve, verdict: Verdict, out_of_reach: bool, off_grid: bool) -> str:
-        missing = f"INCOMPLETE: no result for {counted(curve.missing, 'example')}"
-        if verdict is Verdict.PASS:
-            return f"{missing}, counted as not certified." if curve.missing else ""
-        if curve.vacuous:
-            return curve.vacuous
-        if out_of_reach:
-            limit = rounded_down(curve.reach or 0)
-            return f"This radius is out of reach: n={curve.cell.n:,} certifies at most {limit}."
-        if off_grid:
-            return (
-                "Adaptive sampling did not stop for this radius, certificate and alpha, so more "
-                "draws could raise the count: put them in the sweep and submit again."
-            )
-        if curve.missing:
-            return f"{missing}, counted against each verdict in turn."
-        return "More examples would narrow the range." if verdict is Verdict.UNDECIDED else ""
 
-
-def _allowance(curve: Curve) -> str:
+def allowance(curve: Curve) -> str:
+    """What the stated confidence covers."""
     if curve.alpha is None:
         return (
-            "This allows for the choice of test inputs. It takes the log's rounded radii on trust, "
-            f"and assumes alpha={LOG_ALPHA:g}, which the log does not record."
+            "The confidence covers the choice of test inputs. It takes the log's rounded radii on "
+            f"trust, and assumes alpha={LOG_ALPHA:g}, which the log does not record."
         )
-    return f"This allows for the choice of test inputs and for alpha={curve.alpha:g}."
+    return (
+        "The confidence covers the choice of test inputs, taken as a random sample, and the chance "
+        f"alpha={curve.alpha:g} that each certificate is false."
+    )
+
+
+def _advice(curve: Curve, entry: Entry, verdict: Verdict) -> str:
+    advice = []
+    if curve.missing:
+        counts = "count as not certified" if verdict is Verdict.PASS else "could go either way"
+        advice.append(f"INCOMPLETE: those with no result ({curve.missing:,}) {counts}.")
+    if verdict is Verdict.PASS:
+        return " ".join(advice)
+    if curve.vacuous:
+        advice.append(curve.vacuous)
+    elif entry.out_of_reach:
+        limit = rounded_down(curve.reach or 0)
+        advice.append(f"The radius is out of reach: n={curve.cell.n:,} certifies at most {limit}.")
+    elif entry.lower_bound:
+        advice.append(
+            "Adaptive sampling did not stop for this radius, certificate and alpha, so more draws "
+            "could raise the count: put them in the sweep and submit again."
+        )
+    elif verdict is Verdict.UNDECIDED:
+        advice.append("More examples would narrow the range.")
+    return " ".join(advice)

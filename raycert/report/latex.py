@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from raycert.report.table import Table, Value
 from raycert.report.wording import printable
 
-ROWS, COLUMNS = 16, 8  # of one float, so that it fits a page
+ROWS, COLUMNS = 12, 8  # of one float, so that it fits a page
 
 _SPECIAL = str.maketrans(
     {c: "\\" + c for c in "&%$#_{}"}
@@ -77,6 +77,4 @@ def _numbers(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", printable(text).translate(_SPECIAL)).replace(
-        r"n\textless{}=", r"n$\leq$"
-    )
+    return re.sub(r"-(?=-)", "-{}", printable(text).translate(_SPECIAL))

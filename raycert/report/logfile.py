@@ -50,7 +50,8 @@ def log_lines(rows: pa.Table) -> Iterator[str]:
     yield "idx\tlabel\tpredict\tradius\tcorrect\ttime\n"
     for idx, label, prediction, radius, seconds in zip(*rows.to_pydict().values(), strict=True):
         predict = ABSTAIN if prediction is None else prediction
-        radius, time = rounded_down(radius, RADIUS_DIGITS), timedelta(seconds=seconds or 0)
+        radius = float(rounded_down(radius, RADIUS_DIGITS))
+        time = timedelta(seconds=seconds or 0)
         yield f"{idx}\t{label}\t{predict}\t{radius}\t{int(prediction == label)}\t{time}\n"
 
 

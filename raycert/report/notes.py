@@ -70,7 +70,7 @@ def _subsets(report: Report) -> Iterator[str]:
         return
     labels = [label for label in varying(report.curves) if label != "certificate"] or ["model"]
     told = [
-        f"{counted(len(group[0].plan), 'example')} for "
+        f"{counted(len(group[0].plan), 'example')}: "
         + some(list(dict.fromkeys(name_of(curve, labels) for curve in group)), most=3)
         for group in groups
     ]
@@ -81,7 +81,7 @@ def _subsets(report: Report) -> Iterator[str]:
         why = "DIFFERENT EXAMPLES: the indices and labels are the same, but the inputs differ"
     else:
         why = "Indices and labels match, but a log cannot show that its inputs were the same"
-    yield f"{why}, so the groups are not paired. " + " ".join(f"({group})" for group in told)
+    yield f"{why}, so the groups are not paired. {'. '.join(told)}."
 
 
 def _sampled(report: Report) -> list[CellResults]:

@@ -166,7 +166,7 @@ def _of_cell(found: CellResults) -> dict[str, Any]:
     tried = {"without noise": cell.clean_accuracy, "under noise": cell.noisy_accuracy}
     return {
         "weights SHA-256": cell.weights_sha256,
-        "hash of built tensors": cell.state,
+        "built tensors SHA-256": cell.state if cell.state != cell.weights_sha256 else None,
         "cell id": cell.cell_id,
         "dataset": f"{cell.dataset}, {len(found.done):,} of {counted(cell.examples, 'example')} "
         f"done, {counted(cell.dim, 'dimension')}",

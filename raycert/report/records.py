@@ -7,18 +7,19 @@ from typing import Any
 
 from raycert.report import contents
 from raycert.report.report import Report
+from raycert.report.wording import printable
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def as_csv(report: Report) -> str:
     """A row for each cell, certificate, norm and radius."""
     records = list(contents.accuracy_records(report))
     text = io.StringIO()
-    writer = csv.writer(text)
+    writer = csv.writer(text, lineterminator="\n")
     writer.writerow(records[0])
     writer.writerows(map(_inert, record.values()) for record in records)
-    return text.getvalue().replace("\r\n", "\n").removesuffix("\n")
+    return text.getvalue().removesuffix("\n")
 
 
 def as_json(report: Report) -> str:
@@ -35,5 +36,7 @@ def as_json(report: Report) -> str:
 
 def _inert(value: Any) -> Any:
     """A spreadsheet would run text that looks like a formula. An apostrophe keeps it text."""
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(FORMULA_STARTS)
-    return f"'{value}" if is_formula else value
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text

@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from itertools import compress
 
+from raycert.maths.measures import MEASURES
 from raycert.report.compare import Difference, Envelope, Pair
 from raycert.report.curves import Curve, Entry, name_of, varying
 from raycert.report.table import Row, Table, Value
@@ -48,20 +50,25 @@ def accuracy_table(curves: Sequence[Curve], grid: Sequence[float], *, intervals:
 
 
 def summary_table(curves: Sequence[Curve]) -> Table:
-    names = ["examples", "abstained (%)", "average radius", "radius limit"]
+    names = ["examples", "abstained (%)", "average radius", "radius limit", "draws", "alpha"]
     values = [
         [
             Value(examples_of(curve)),
             _abstained(curve),
             Value(rounded_down(curve.average_radius), mark_of(curve, curve.adaptive)),
             Value("" if curve.reach is None else rounded_down(curve.reach)),
+            Value(_settings(curve)[1]),
+            Value(_settings(curve)[2].removeprefix("alpha=")),
         ]
         for curve in curves
     ]
-    notes = [
-        "The average certified radius is over all planned examples, with 0 for each that is not "
-        "certified. The limit is the largest radius that n draws could certify."
-    ]
+    columns = [{value.text for value in column} for column in zip(*values, strict=True)]
+    # The last two are in the subtitle where all rows share them.
+    known = [any(texts) for texts in columns[:-2]] + [len(texts) > 1 for texts in columns[-2:]]
+    names, values = list(compress(names, known)), [list(compress(row, known)) for row in values]
+    notes = ["The average radius is over all planned examples, with 0 for those not certified."]
+    if "radius limit" in names:
+        notes.append("The radius limit is the largest radius that n draws could certify.")
     if any(curve.adaptive for curve in curves):
         notes.append("Adaptive votes give no abstention rate: hopeless examples are dropped early.")
     return _table(f"Abstentions and {curves[0].norm} radii", curves, names, values, notes)
@@ -71,12 +78,12 @@ def envelope_table(envelopes: Sequence[Envelope], grid: Sequence[float]) -> Tabl
     firsts = [envelope.levels[0] for envelope in envelopes]
     shown = [label for label in varying(firsts) if label != "noise"]
     rows = [
-        Row([*(first.labels[n] for n in shown), f"best {first.cell.measure}"], _bests(each, grid))
+        Row([*(first.labels[n] for n in shown), _best_of(each)], _bests(each, grid))
         for first, each in zip(firsts, envelopes, strict=True)
     ]
     note = (
-        "The envelope takes each radius from the noise level that wins there. It belongs to no "
-        "single classifier, and it is chosen on the test inputs, so it has no interval."
+        "The envelope takes each radius from the noise level that wins there, in parentheses. It "
+        "belongs to no single classifier, and is chosen on the test inputs: it has no interval."
     )
     return Table(
         f"Envelope over noise levels (%) at each {firsts[0].norm} radius: no single classifier",
@@ -153,9 +160,20 @@ def legend(rows: Iterable[Row]) -> list[str]:
 def _settings(curve: Curve) -> tuple[str, str, str]:
     cell = curve.cell
     examples = f"{examples_of(curve)} examples" if curve.missing else ""
-    draws = f"adaptive n<={cell.n:,}" if curve.adaptive else f"n={cell.n:,}" if cell.n else ""
+    draws = f"adaptive to n={cell.n:,}" if curve.adaptive else f"n={cell.n:,}" if cell.n else ""
     alpha = f"alpha={curve.alpha:g}" if curve.alpha else ""
     return examples or counted(cell.examples, "example"), draws, alpha
+
+
+def _level_field(envelope: Envelope) -> str:
+    by_std = all(level_name(curve.cell).startswith("std") for curve in envelope.levels)
+    return "std" if by_std else "scale"
+
+
+def _best_of(envelope: Envelope) -> str:
+    measure = str(envelope.levels[0].cell.measure)
+    level = "std" if _level_field(envelope) == "std" else MEASURES[measure].parameter
+    return f"{measure} ({level})"
 
 
 def _bests(envelope: Envelope, grid: Sequence[float]) -> list[Value]:
@@ -167,14 +185,14 @@ def _bests(envelope: Envelope, grid: Sequence[float]) -> list[Value]:
         if all(each.out_of_reach for each in entries):
             values.append(Value(OUT_OF_REACH))
             continue
-        level = level_name(curve.cell) if entry.certified else ""
+        level = f"({getattr(curve.cell, _level_field(envelope)):g})" if entry.certified else ""
         lower_bound = any(each.lower_bound for each in entries)
         values.append(
             Value(
                 percent(Fraction(entry.certified, curve.cell.examples), decimals_for(curve)),
                 INCOMPLETE if incomplete else LOWER_BOUND if lower_bound else "",
                 detail=level,
-                brief=level.replace("sigma", "std"),
+                brief=level,
             )
         )
     return values

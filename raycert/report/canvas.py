@@ -1,0 +1,117 @@
+"""The frame and look that all figures share. Importing this loads matplotlib."""
+
+import io
+import math
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.text import Annotation
+
+from raycert.errors import InputError
+from raycert.report.wording import printable
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+INK, MUTED = "#222222", "#666666"
+MOST_PANELS = 60
+# In inches: a panel's axes, and the room that its labels take to the left and below.
+WIDTH, HEIGHT, LEFT, BELOW = 3.1, 2.15, 0.7, 0.85
+STYLE = {
+    "font.size": 8.5,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.edgecolor": MUTED,
+    "axes.linewidth": 0.7,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#E8E8E8",
+    "grid.linewidth": 0.6,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "lines.linewidth": 1.5,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a dollar in a model's name is a dollar
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.hashsalt": "raycert",
+}
+NO_DATE: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+class Canvas:
+    """A grid of panels with one legend, and one caption under it."""
+
+    def __init__(self, count: int, norms: int) -> None:
+        if count > MOST_PANELS:
+            raise InputError(
+                f"this figure would have {count} panels, and {MOST_PANELS} is the limit: choose "
+                "with --model, --measure, --certificate or --norm"
+            )
+        across = min(norms if norms > 1 else 2 if count == 4 else 3, count, 3)
+        down = math.ceil(count / across)
+        width, height = (1.5 * WIDTH, 1.35 * HEIGHT) if count == 1 else (WIDTH, HEIGHT)
+        size = across * (width + LEFT), down * (height + BELOW) - BELOW / 2
+        self._figure = Figure(figsize=size)
+        self._figure.subplots_adjust(
+            LEFT / size[0], BELOW / 2 / size[1], 1, 1, wspace=LEFT / width, hspace=BELOW / height
+        )
+        self._keys: dict[str, Line2D] = {}
+        self.panels = [self._figure.add_subplot(down, across, at + 1) for at in range(count)]
+        self.remarks: list[str] = []
+
+    def key(self, label: str, **look: Any) -> None:
+        """Add a line to the legend, unless it has this label already."""
+        self._keys.setdefault(printable(label), Line2D([], [], **look))
+
+    def saved(self, file_format: str) -> bytes:
+        characters = int(self._figure.get_figwidth() * 15.5)
+        most = max(1, characters // (max(map(len, self._keys)) + 6))
+        legend = self._figure.legend(
+            list(self._keys.values()),
+            [textwrap.fill(label, characters - 10) for label in self._keys],
+            loc="upper center",
+            bbox_to_anchor=(0.5 + LEFT / 5 / self._figure.get_figwidth(), 0),
+            ncols=math.ceil(len(self._keys) / math.ceil(len(self._keys) / most)),
+            columnspacing=1.5,
+            handlelength=2.4,
+        )
+        caption = Annotation(
+            textwrap.fill(printable(" ".join(self.remarks).strip()), int(characters * 1.15)),
+            xy=(0.5, 0),
+            xycoords=legend,
+            xytext=(0, -3),
+            textcoords="offset points",
+            annotation_clip=False,
+            ha="center",
+            va="top",
+            size=7,
+            color=MUTED,
+            linespacing=1.4,
+            zorder=10,  # drawn after the legend, from which it takes its place
+        )
+        self._figure.add_artist(caption)
+        file = io.BytesIO()
+        self._figure.savefig(
+            file,
+            format=file_format,
+            dpi=200 if len(self.panels) < 10 else 120,
+            bbox_inches="tight",
+            metadata=NO_DATE.get(file_format),
+        )
+        return file.getvalue()
+
+
+def colors_for(names: Iterable[str]) -> dict[str, Any]:
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) <= len(PALETTE):
+        return dict(zip(distinct, PALETTE, strict=False))
+    ramp = matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(distinct)))
+    return dict(zip(distinct, ramp, strict=True))
