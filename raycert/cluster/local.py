@@ -5,6 +5,7 @@ metadata addresses where it is, and writes a token into the home folder. Ray rea
 when it is imported, so this module imports it late.
 """
 
+import logging
 import os
 import secrets
 import tempfile
@@ -65,7 +66,7 @@ def local_ray() -> Iterator[None]:
                 runtime_env={"env_vars": {"HOME": real_home}},  # models' caches live there
                 _temp_dir=str(folder),
                 log_to_driver=False,
-                logging_level="ERROR",
+                logging_level=logging.ERROR,
             )
             os.environ["HOME"] = real_home
             yield

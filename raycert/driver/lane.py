@@ -64,12 +64,15 @@ class Lane:
         """Call only when `has_job`."""
         self.in_flight += 1
         if self.preflight is None:
-            return Probe(self.cell, self._plan.preflight_examples, draws_ahead)
+            # Each retry takes another share of them, lest one poisonous input fail the whole cell.
+            lost, examples = self._losses[()], self._plan.preflight_examples
+            share = examples[lost - 1 :: TRIES - 1] if lost else ()
+            return Probe(self.cell, share or examples, draws_ahead)
         if self._retries:
             return Unit(self.cell, self._retries.popleft(), draws_ahead)
         # Units shrink towards the end, so that no worker is left to finish alone.
-        share = max(self.ledger.draws_at_hand() / workers, self._rate * SHORTEST_UNIT_SECONDS)
-        draws = max(min(self._rate * self._seconds, share), self.preflight.batch_size)
+        fair = max(self.ledger.draws_at_hand() / workers, self._rate * SHORTEST_UNIT_SECONDS)
+        draws = max(min(self._rate * self._seconds, fair), self.preflight.batch_size)
         return Unit(self.cell, self.ledger.take(int(draws)), draws_ahead)
 
     def settle(self, outcome: Outcome) -> list[Vote]:

@@ -31,8 +31,10 @@ class Folder:
         return sorted(f"{subfolder}/{n}" for n in found if n.endswith(suffix) and n[0] != ".")
 
     def read(self, name: str) -> pa.Buffer:
-        with self._filesystem.open_input_stream(self._path(name), compression=None) as stream:
-            return stream.read_buffer()
+        # With the size given, Arrow owns the memory. One of its threads that lets go of Python's
+        # memory while the interpreter exits aborts the process.
+        with self._filesystem.open_input_file(self._path(name)) as file:
+            return file.read_buffer(file.size())
 
     def write(self, name: str, content: bytes) -> None:
         if self._is_local:

@@ -83,6 +83,18 @@ def test_a_later_submit_tries_a_failed_example_again(project, monkeypatch):
     assert (run.complete, len(run.failures)) == (True, 0)
 
 
+def test_an_input_that_kills_the_preflight_fails_alone(project, monkeypatch):
+    step = inline.InlinePool.step
+
+    def dies_on_example_3(pool, next_job):
+        [(job, result)] = step(pool, next_job)
+        touched = getattr(job, "examples", None) or [p.example for p in getattr(job, "pieces", ())]
+        return [Outcome(job, Lost("died") if 3 in touched else result)]
+
+    monkeypatch.setattr(inline.InlinePool, "step", dies_on_example_3)
+    assert project.submit().failures["example"].to_pylist() == [3]
+
+
 def test_a_cell_where_every_unit_is_lost_is_given_up_early(tmp_path, monkeypatch):
     units = []
     on_units(monkeypatch, lambda unit, _: units.append(unit) or Outcome(unit, Lost("died")))

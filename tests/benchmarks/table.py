@@ -1,0 +1,109 @@
+"""Wall time from `raycert submit` to a table, on the real ResNet-20 and CIFAR-10 images.
+
+ART spends the same on every image, so its time is extrapolated from its measured rate. On a CPU
+it is credited with one perfectly parallel process for each core, and with no start-up.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+import raycert
+from tests.benchmarks import speed
+from tests.support import SHARED_DATA
+
+N0, N = 100, 100_000
+ON_GPU = torch.cuda.is_available()
+
+
+def submit(examples, sampling, **resources):
+    """The wall seconds, the draws and the table of a fresh run."""
+    weights = SHARED_DATA / "models/resnet20_noise_0.25.pth.tar"
+    model = {"build": "cifar_resnet20", "weights": str(weights), "normalize": "cifar10"}
+    sweep = {
+        "output": "run",
+        "dataset": {"path": str(SHARED_DATA / "cifar10_test_first1000.npz"), "limit": examples},
+        "models": {"resnet20": model},
+        "noise": {"measure": "gaussian", "sigma": speed.SIGMA},
+        "sampling": sampling,
+        "certify": {"certificates": "neyman_pearson", "radii": {"l2": [0, 0.25, 0.5, 0.75]}},
+        "resources": resources,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "sweep.yaml")
+        file.write_text(json.dumps(sweep))
+        command = [sys.executable, "-m", "raycert", "submit", file, *["--inline"] * ON_GPU]
+        began = time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        seconds = time.perf_counter() - began
+        run = raycert.open_run(Path(folder, "run"))
+        return seconds, sum(run.votes["n"].to_pylist()), run.accuracy["certified"].to_pylist()
+
+
+def peer_rates():
+    """Passes a second of the plain loop and, where it is installed, of ART, on one device."""
+    torch.set_num_threads(1)
+    model, x = speed.resnet20()
+    clock, draws = time.perf_counter, 100_000 if ON_GPU else 3000
+    if ON_GPU:
+        model, x = model.cuda(), x.cuda()
+    rates = {"plain loop": max(speed.plain_rate(model, x, draws, clock) for _ in range(2))}
+    if not ON_GPU:
+        batch = speed.best_art_batch_size(model, x)
+        rates["ART"] = max(speed.art_rate(model, x, batch, draws, clock) for _ in range(2))
+    return rates
+
+
+def to_the_table(examples, rates):
+    workers, fixed_draws = 1 if ON_GPU else os.cpu_count(), examples * (N0 + N)
+    seconds, draws, table = submit(examples, {"scheme": "adaptive", "n": N})
+    print(f"{examples} images, adaptive: {seconds:.0f} s, {draws:,} passes, certified {table}")
+    for name, rate in rates.items():
+        theirs, fewer = fixed_draws / (rate * workers), fixed_draws / draws
+        print(
+            f"  against {name} ({theirs:,.0f} s, extrapolated): {theirs / seconds:.1f}x = "
+            f"{fewer:.1f}x from fewer passes x {theirs / seconds / fewer:.2f}x from faster ones"
+        )
+    if ON_GPU:  # a CPU would take hours
+        seconds, _, table = submit(examples, {"n0": N0, "n": N})
+        print(f"{examples} images, fixed: {seconds:.0f} s, certified {table}")
+
+
+def through_ray(rates):
+    """A short run's time is taken off a long one's, which leaves start-up aside."""
+    found = {}
+    for workers in (1, 2):
+        runs = [
+            submit(examples, {"n": 2000}, workers=workers) for examples in (8, 8 + 40 * workers)
+        ]
+        (short, few, _), (long, many, _) = runs
+        found[workers] = (many - few) / (long - short)
+        each = found[workers] / workers / rates["plain loop"]
+        print(
+            f"{workers} on Ray: {found[workers]:,.0f} passes/s, {each:.2f}x the plain loop a core"
+        )
+    print(f"two workers against one: {found[2] / found[1]:.2f}x")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--examples", type=int, default=1000 if ON_GPU else 200)
+    examples = parser.parse_args().examples
+    if not SHARED_DATA.is_dir():
+        sys.exit("needs third-party test data: set RAYCERT_TEST_DATA")
+    rates = peer_rates()
+    print(", ".join(f"{name}: {rate:,.0f} passes/s" for name, rate in rates.items()))
+    to_the_table(examples, rates)
+    if not ON_GPU:
+        through_ray(rates)
+
+
+if __name__ == "__main__":
+    main()
