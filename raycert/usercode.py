@@ -20,7 +20,7 @@ from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 from raycert import locations
-from raycert.errors import InputError
+from raycert.errors import InputError, RaycertError
 
 CLASSIFIERS = ("cifar_resnet20", "cifar_resnet110", "lenet", "wrn_40_2")
 DENOISERS = ("dncnn",)
@@ -126,7 +126,7 @@ def reporting(build: str) -> Iterator[None]:
     """Tell a failure in a builder as one message, with its line where it is the user's."""
     try:
         yield
-    except InputError:
+    except RaycertError:
         raise
     except (Exception, SystemExit) as error:  # a training script may parse arguments on import
         place = ""

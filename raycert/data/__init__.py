@@ -1,7 +1,7 @@
 """Datasets, read one example at a time. Only a builder or a download imports torch."""
 
 from raycert.data.examples import Example, Examples
-from raycert.data.named import describe
+from raycert.data.named import describe, stored_files
 from raycert.data.sources import open_dataset
 
-__all__ = ["Example", "Examples", "describe", "open_dataset"]
+__all__ = ["Example", "Examples", "describe", "open_dataset", "stored_files"]

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from raycert import locations
-from raycert.errors import InputError
+from raycert.errors import InputError, RaycertError
 
 _DAMAGE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
 
@@ -20,7 +20,7 @@ _DAMAGE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error, pa.Arr
 def reading(location: str, what: str) -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except RaycertError:  # also a store's outage, which is no fault in the file
         raise
     except _DAMAGE as error:
         raise InputError(

@@ -13,6 +13,7 @@ from raycert.data.images import Encoded, Images
 from raycert.data.labels import as_labels
 from raycert.data.sheets import read_sheet
 from raycert.errors import InputError
+from raycert.locations import StoreError
 from raycert.sweep.dataset import Dataset
 
 _TABLES = ("labels.csv", "metadata.csv")
@@ -39,6 +40,8 @@ def open_images(spec: Dataset, folder: Folder) -> Images:
         name, label = child(folder.location, files[index]), int(labels[index])
         try:
             return Encoded(name, folder.read(files[index]), label)
+        except StoreError:  # an outage says nothing about the image
+            raise
         except (OSError, UnicodeError) as error:
             return Encoded(name, error, label)
 

@@ -25,9 +25,9 @@ Stored = tuple[Rows | NDArray[Any], Rows | NDArray[Any]]
 
 def open_named(spec: Dataset, download: bool) -> Arrays:
     known = _SETS[str(spec.name)]
-    if download and not _find(spec):
+    if download and not stored_files(spec):
         _download(spec, known)
-    if not (files := _find(spec)):
+    if not (files := stored_files(spec)):
         raise InputError(
             f"{spec.root} does not hold {spec.name} ({', '.join(known.files[spec.split])}): "
             "correct 'root', or let 'raycert submit' download it to a folder that every worker sees"
@@ -38,7 +38,7 @@ def open_named(spec: Dataset, download: bool) -> Arrays:
 
 def describe(spec: Dataset) -> tuple[int, tuple[int, ...]] | None:
     """The size and shape of a named set that is yet to be downloaded. None for any other."""
-    if spec.name is None or _find(spec):
+    if spec.name is None or stored_files(spec):
         return None
     known = _SETS[spec.name]
     blank = np.zeros((1, *known.shape), np.uint8)
@@ -138,7 +138,7 @@ _SETS = {
 }
 
 
-def _find(spec: Dataset) -> list[str]:
+def stored_files(spec: Dataset) -> list[str]:
     """The split's files, in torchvision's layout or in the root itself. Empty if one is absent."""
     known = _SETS[str(spec.name)]
     endings = ("", ".gz") if known.read is _read_idx else ("",)
@@ -151,6 +151,9 @@ def _find(spec: Dataset) -> list[str]:
         if len(files) == len(known.files[spec.split]):
             return files
     return []
+
+
+_find = stored_files
 
 
 def _download(spec: Dataset, known: _Known) -> None:

@@ -4,11 +4,14 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
 from raycert.errors import InputError
 from raycert.sweep.model import NORMALIZERS, Normalize
+
+_TORCHS = vars(nn.Module()).keys()  # the attributes that every module has
 
 
 class Normalizer(nn.Module):
@@ -81,7 +84,7 @@ def tensor_in(output: Any) -> Tensor:
 def state_digest(module: nn.Module) -> str:
     """A SHA-256 of every tensor that the module holds, whatever its device and memory format."""
     state = hashlib.sha256()
-    for name, tensor in sorted(_tensors(module), key=lambda entry: entry[0]):
+    for name, tensor in sorted(_tensors(module).items()):
         plain = tensor.detach().cpu()
         plain = plain.dequantize() if plain.is_quantized else plain.to_dense()
         state.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}\n".encode())
@@ -90,11 +93,24 @@ def state_digest(module: nn.Module) -> str:
     return state.hexdigest()
 
 
-def _tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
-    yield from module.named_parameters()
-    yield from module.named_buffers()
+def _tensors(module: nn.Module) -> dict[str, Tensor]:
+    held: dict[str, Any] = dict(module.named_buffers())
+    held |= module.state_dict()  # quantised layers show their weights only here
     for prefix, part in module.named_modules():
-        # A tensor that was assigned without being registered changes the votes no less.
-        for name, value in vars(part).items():
-            if isinstance(value, Tensor):
-                yield f"{prefix}.{name}", value
+        # What was assigned without being registered changes the votes no less.
+        held |= {f"{prefix}:{name}": it for name, it in vars(part).items() if name not in _TORCHS}
+        if isinstance(part, torch.jit.ScriptModule) and part._c._has_method("forward"):
+            held[f"{prefix}:frozen"] = part.code_with_constants[1].const_mapping
+    return dict(_leaves("", held))
+
+
+def _leaves(name: str, value: Any, depth: int = 4) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(value, Tensor):
+        yield name, value
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "buif":
+        yield name, torch.from_numpy(value.astype(np.float64, order="C"))
+    elif depth and isinstance(value, dict | list | tuple):
+        for at, key in enumerate(value):
+            item = value[key] if isinstance(value, dict) else key
+            # Another kind of key may print with its address, which differs between processes.
+            yield from _leaves(f"{name}/{key if isinstance(key, str) else at}", item, depth - 1)

@@ -73,11 +73,17 @@ def test_every_wrapping_gives_the_saved_network(reload, net, prefix, wrap, save)
 
 
 @pytest.mark.parametrize(
-    "build", [f"nn.DataParallel({NET})", f"nn.Sequential(nn.Identity(), nn.DataParallel({NET}))"]
+    "build",
+    [
+        f"nn.DataParallel({NET})",
+        f"torch.compile({NET}, backend='eager')",
+        f"nn.Sequential(nn.Identity(), nn.DataParallel({NET}))",
+    ],
 )
 def test_the_builders_own_wrappers_do_not_matter(reload, net, build):
     classifier = reload(net.state_dict(), build=build)
     assert torch.equal(classifier(X), net(X))
+    assert type(classifier.network) is nn.Sequential
     assert not any(isinstance(part, nn.DataParallel) for part in classifier.modules())
 
 

@@ -1,10 +1,12 @@
 import copy
 import dataclasses
 
+import numpy as np
 import pytest
 import torch
 import torchvision
 from torch import nn
+from torch.ao.quantization import quantize_dynamic
 
 from raycert.errors import InputError
 from raycert.sampling.models import fresh_classifier, load_classifier, state_digest
@@ -71,13 +73,27 @@ def test_a_builder_is_seeded_apart_from_its_caller(load, builder):
 def test_the_state_digest_follows_every_tensor_but_not_its_memory_format():
     module = nn.Sequential(nn.Conv2d(2, 2, 2), nn.BatchNorm2d(2))
     module.register_buffer("hidden", torch.zeros(1, dtype=torch.bfloat16), persistent=False)
-    module[0].unregistered = torch.zeros(())
+    module[0].loose, module[0].listed = torch.zeros(()), [{"a": np.zeros(2)}]
     seen = {state_digest(module), state_digest(module.to(memory_format=torch.channels_last))}
     assert len(seen) == 1
-    for tensor in (module[0].weight, module[1].running_var, module.hidden, module[0].unregistered):
+    for tensor in (module[0].weight, module[1].running_var, module.hidden, module[0].loose):
         tensor.data += 1
         seen.add(state_digest(module))
-    assert len(seen) == 5
+    module[0].listed[0]["a"] += 1
+    assert len({*seen, state_digest(module)}) == 6
+
+
+@pytest.mark.filterwarnings("ignore")  # torch is retiring both
+@pytest.mark.parametrize(
+    "pack",
+    [lambda net: torch.jit.freeze(torch.jit.script(net)), torch.jit.script, quantize_dynamic],
+)
+def test_the_state_digest_sees_weights_that_are_packed_away(pack):
+    def digest(seed):
+        torch.manual_seed(seed)
+        return state_digest(pack(nn.Sequential(nn.Linear(4, 2)).eval()))
+
+    assert digest(1) == digest(1) != digest(2)
 
 
 def test_files_that_change_after_planning_are_refused(cell_of, builder, tmp_path):
@@ -180,3 +196,16 @@ def test_torchvisions_own_weights_bring_their_normaliser(load, monkeypatch):
 def test_nonsense_is_refused(load, model, message):
     with pytest.raises(InputError, match=message):
         load(**model)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_builders_private_modules_can_be_compiled_and_scripted(load, builder, tmp_path):
+    (tmp_path / "layers.py").write_text(
+        "import torch\nSCALE = 2\n"
+        "@torch.jit.script\ndef shift(x: torch.Tensor): return x + 1\n"
+        "class Net(torch.nn.Module):\n"
+        "    def forward(self, x): return shift(x) * max(SCALE, len(x))\n"
+    )
+    classifier = load((3,), build=builder("layers.Net()", "import layers"))
+    compiled = torch.compile(classifier, backend="eager", fullgraph=True)
+    assert compiled(X).tolist() == [[-4, 3, 20]]
