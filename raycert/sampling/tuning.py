@@ -143,7 +143,8 @@ class Tuner:
                 return Pace(size, 0.0)
 
         start = pace_at(self.engine.pace.batch_size)
-        if not (self._searches and rewrite.any_batch_size):
+        is_hopeless = 0 < start.draws_per_second < 0.7 * self._rate
+        if is_hopeless or not (self._searches and rewrite.any_batch_size):
             return start
         return _climb(pace_at, start, self._largest, _SEARCH_SHARE * seconds_ahead)
 

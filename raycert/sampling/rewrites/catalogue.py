@@ -73,7 +73,7 @@ REWRITES = {
     ),
     "cuda": (
         Rewrite("folded batch norm, cuDNN, CUDA graph", 15, _cudnn, Graph),
-        Rewrite("folded batch norm, Triton, CUDA graph", 120, _triton, Graph),
+        Rewrite("folded batch norm, Triton, CUDA graph", 60, _triton, Graph),
         Rewrite("CUDA graph", 5, _unchanged, Graph),
         Rewrite("folded batch norm, CUDA graph", 30, _folded, Graph),
         AS_BUILT,

@@ -1,5 +1,6 @@
 """Folded convolutions that make fewer passes over a GPU's memory. Importing this needs Triton."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import ClassVar, NamedTuple
@@ -27,50 +28,82 @@ class Tile(NamedTuple):
 
 
 class CudnnConv(FoldedConv):
-    """cuDNN's convolution, then bias, sum and ReLU in one pass."""
+    """The whole layer in cuDNN, or else its convolution and then one pass for all the rest."""
+
+    _keeps_nan: ClassVar[dict[object, bool]] = {}
 
     def _fused(self, x: Tensor, residual: Tensor | None) -> Tensor:
+        if residual is not None:
+            residual = _dense(residual)
+        if self.relu and self.groups == 1 and self._can_trust_cudnn(x, residual):
+            return self._in_cudnn(x, self.bias, residual)
         y = _dense(self._convolve(x, None))
         if y.numel() > _MOST_VALUES:
             return self._finish(y.add_(self.bias[:, None, None]), residual)
-        terms = self.bias, None if residual is None else _dense(residual)
-        grid = (triton.cdiv(y.numel(), _FINISH_TILE),)
-        kernels.finish[grid](y, *terms, y.numel(), self.channels, self.relu, _FINISH_TILE)
+        kernels.finish[(triton.cdiv(y.numel(), _FINISH_TILE),)](
+            y, self.bias, residual, y.numel(), self.channels, self.relu, _FINISH_TILE
+        )
         return y
+
+    def _in_cudnn(self, x: Tensor, bias: Tensor, residual: Tensor | None) -> Tensor:
+        rest = bias, self.stride, self.padding, self.dilation, self.groups
+        if residual is None:
+            return torch.cudnn_convolution_relu(x, self.weight, *rest)
+        return torch.cudnn_convolution_add_relu(x, self.weight, residual, 1, *rest)
+
+    def _can_trust_cudnn(self, x: Tensor, residual: Tensor | None) -> bool:
+        # cuDNN picks a kernel for each shape, and torch does not say whether its ReLU keeps NaN.
+        key = len(x), self._kind(x, residual)
+        if key not in self._keeps_nan:
+            spoilt = self._in_cudnn(x, torch.full_like(self.bias, math.nan), residual)
+            self._keeps_nan[key] = bool(spoilt.isnan().all())
+        return self._keeps_nan[key]
+
+    def _kind(self, x: Tensor, residual: Tensor | None) -> object:
+        """Equal for layers that run the same kernels."""
+        geometry = (*x.shape[1:], *self.weight.shape, *self.stride, *self.padding, *self.dilation)
+        return geometry, x.device, x.dtype, _uses_tf32(x), residual is None, self.relu
 
 
 class TritonConv(CudnnConv):
-    """The whole layer in one pass, for each shape on which that measures faster than cuDNN."""
+    """The whole layer in a kernel of our own, for each shape on which that measures faster.
+
+    cuDNN is slow on the few channels of a CIFAR network, and hard to beat on many.
+    """
 
     _fastest: ClassVar[dict[object, Tile | None]] = {}
 
     def _fused(self, x: Tensor, residual: Tensor | None) -> Tensor:
         if not self._suits_kernel(x):
             return super()._fused(x, residual)
-        shapes = x.shape[1:], self.weight.shape, self.stride[0], self.padding[0]
-        key = shapes, x.dtype, residual is None
-        if key not in self._fastest:
-            self._fastest[key] = min(
+        kind = self._kind(x, residual)
+        if kind not in self._fastest:
+            self._fastest[kind] = min(
                 (None, *self._tiles()),
                 key=lambda tile: _milliseconds(partial(self._tiled, tile, x, residual)),
             )
-        return self._tiled(self._fastest[key], x, residual)
+        return self._tiled(self._fastest[kind], x, residual)
 
     def _suits_kernel(self, x: Tensor) -> bool:
         return (
-            x.element_size() == 2
+            x.shape[1] <= 64
+            and self.kernel in ([1, 1], [3, 3])
             and self.groups == 1
             and self.dilation == [1, 1]
-            and all(down == across for down, across in (self.kernel, self.stride, self.padding))
-            and max(x.numel(), torch.Size(self.output_shape(x)).numel()) <= _MOST_VALUES
+            and all(down == across for down, across in (self.stride, self.padding))
+            and max(x.numel(), math.prod(self.output_shape(x))) <= _MOST_VALUES
         )
 
     def _tiles(self) -> list[Tile]:
         channels = min(128, max(16, triton.next_power_of_2(self.channels)))
-        terms = min(64, max(16, triton.next_power_of_2(self.weight.shape[1])))
-        if channels <= 32:
-            return [Tile(128, channels, terms, 4, 3), Tile(256, channels, terms, 4, 1)]
-        return [Tile(128, channels, terms, 4, 3), Tile(64, channels, terms, 4, 3)]
+        inputs = self.weight.shape[1]
+        terms = 32 if inputs < 16 else triton.next_power_of_2(inputs)
+        if self.weight.dtype == torch.float32:
+            terms = min(terms, 32 if _uses_tf32(self.weight) else 16)
+        return [
+            Tile(128 if channels <= 32 else 64, channels, terms, 4, 3),
+            Tile(256, min(channels, 64), terms, 8, 2),
+        ]
 
     def _tiled(self, tile: Tile | None, x: Tensor, residual: Tensor | None) -> Tensor:
         if tile is None:
@@ -83,7 +116,7 @@ class TritonConv(CudnnConv):
         kernels.convolve[grid](
             *(_dense(x), self.weight, self.bias, None if residual is None else _dense(residual), y),
             *(pixels, *x.shape[1:], *y.shape[1:]),
-            *(self.kernel[0], self.stride[0], self.padding[0], self.relu),
+            *(self.kernel[0], self.stride[0], self.padding[0], self.relu, _uses_tf32(x)),
             *(tile.pixels, tile.channels, tile.terms),
             num_warps=tile.warps,
             num_stages=tile.stages,
@@ -95,8 +128,13 @@ def _dense(x: Tensor) -> Tensor:
     return x.contiguous(memory_format=torch.channels_last)
 
 
+def _uses_tf32(x: Tensor) -> bool:
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    return x.dtype == torch.float32 and convolutions.fp32_precision == "tf32"
+
+
 def _milliseconds(run: Callable[[], Tensor]) -> float:
     try:
         return float(do_bench_cudagraph(run, rep=1, return_mode="min"))
     except triton.OutOfResources:  # the tile needs more shared memory than this GPU has
-        return float("inf")
+        return math.inf

@@ -1,5 +1,5 @@
 # mypy: ignore-errors
-"""Triton kernels for dense channels-last tensors. Their ReLU keeps NaN, which cuDNN's does not."""
+"""Triton kernels for dense channels-last tensors. A NaN that goes in comes out."""
 
 import triton
 import triton.language as tl
@@ -12,6 +12,13 @@ def _finish(y, residual, out, at, inside, RELU: tl.constexpr):
     if RELU:
         y = tl.where(y < 0, 0.0, y)
     tl.store(out + at, y, inside)
+
+
+@triton.jit
+def _nearest_tf32(x):
+    # The matrix units drop the last 13 bits, which would shrink every layer's output a little.
+    rounded = (x.to(tl.int32, bitcast=True) + 0x1000).to(tl.float32, bitcast=True)
+    return tl.where(x == x, rounded, x)
 
 
 @triton.jit
@@ -40,6 +47,7 @@ def convolve(
     STRIDE: tl.constexpr,
     PADDING: tl.constexpr,
     RELU: tl.constexpr,
+    TF32: tl.constexpr,
     TILE_PIXELS: tl.constexpr,
     TILE_K: tl.constexpr,
     TILE_TERMS: tl.constexpr,
@@ -70,6 +78,9 @@ def convolve(
         patches = tl.load(corner + (down * W + across) * C + channel, inside, 0.0)
         term = term[:, None]
         weights = tl.load(weight + k * TERMS + term, (k < K) & (term < TERMS), 0.0)
-        y = tl.dot(patches, weights, y)
+        if TF32:
+            y = tl.dot(_nearest_tf32(patches), _nearest_tf32(weights), y, input_precision="tf32")
+        else:
+            y = tl.dot(patches, weights, y, input_precision="ieee")
     y += tl.load(bias + k, k < K).to(tl.float32)
     _finish(y, residual, out, pixel * K + k, (pixel < pixels) & (k < K), RELU)
