@@ -153,9 +153,6 @@ def stored_files(spec: Dataset) -> list[str]:
     return []
 
 
-_find = stored_files
-
-
 def _download(spec: Dataset, known: _Known) -> None:
     if locations.is_uri(str(spec.root)):
         raise InputError(
