@@ -19,10 +19,20 @@ SCHEMES = ("s3://", "gs://")
 OPTIONS = ("endpoint_override", "scheme", "region", "anonymous")
 CONNECT_SECONDS = 5
 GCS_RETRY_SECONDS = 15  # Arrow's default is 15 minutes
+# Either comes to about 100 s: AWS's pauses double from 50 ms.
+PATIENT_GCS_SECONDS, PATIENT_S3_RETRIES = 100, 12
+
+_patient = False
 
 
 class StoreError(RaycertError, OSError):
     """An object store is out of reach, or refuses. It may go better in a moment."""
+
+
+def wait_out_outages() -> None:
+    """For a worker's process, where a read that gave up at once would fail a sound example."""
+    global _patient
+    _patient = True
 
 
 def is_uri(location: str) -> bool:
@@ -83,6 +93,8 @@ def _s3(bucket: str, anonymous: str = "", region: str | None = None, **options: 
                 f"cannot find s3://{bucket} on AWS ({error}): check its name and the network, or "
                 "set AWS_ENDPOINT_URL for another store"
             ) from error
+    if _patient:
+        options["retry_strategy"] = fs.AwsDefaultS3RetryStrategy(PATIENT_S3_RETRIES)
     return _S3(
         anonymous=anonymous.lower() == "true",
         region=region or "us-east-1",
@@ -94,7 +106,7 @@ def _s3(bucket: str, anonymous: str = "", region: str | None = None, **options: 
 
 @cache
 def _gcs(bucket: str, anonymous: str = "", region: str | None = None, **options: str) -> "_Gcs":
-    patience = timedelta(seconds=GCS_RETRY_SECONDS)
+    patience = timedelta(seconds=PATIENT_GCS_SECONDS if _patient else GCS_RETRY_SECONDS)
     return _Gcs(anonymous=anonymous.lower() == "true", retry_time_limit=patience, **options)
 
 
@@ -133,7 +145,8 @@ class _Explained:
         except (FileNotFoundError, StoreError):
             raise
         except (OSError, pa.ArrowException) as error:
-            cause = " ".join(str(error).rpartition(" operation: ")[2].split()).rstrip(".")
+            said = str(error).rpartition(" operation: ")[2].partition(" (Request ID")[0]
+            cause = " ".join(said.split()).rstrip(".")
             if "ACCESS_DENIED" in str(error):
                 cause = "access denied"  # the answer to a HEAD request has no text
             raise StoreError(
@@ -144,7 +157,7 @@ class _Explained:
 
 class _S3(_Explained, fs.S3FileSystem):  # type: ignore[misc]
     scheme = "s3"
-    settings = "AWS_ENDPOINT_URL and the AWS credentials"
+    settings = "the AWS credentials and endpoint (AWS_ENDPOINT_URL)"
 
 
 class _Gcs(_Explained, fs.GcsFileSystem):  # type: ignore[misc]

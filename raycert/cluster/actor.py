@@ -5,6 +5,7 @@ from importlib import metadata
 
 import ray
 
+from raycert import locations
 from raycert.errors import InputError
 from raycert.work import Answer, CellError, Job, Lost
 
@@ -22,6 +23,7 @@ class Actor:
             )
         from raycert.sampling.host import Host  # the driver never needs torch
 
+        locations.wait_out_outages()
         try:
             self._host = Host(gpus, batch_size, threads)
         except InputError as error:

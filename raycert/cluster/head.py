@@ -63,8 +63,9 @@ class Head:
         self._json("POST", "jobs/", json.dumps(request).encode())
 
     def _json(self, method: str, route: str, body: bytes | None = None) -> Any:
+        answer = self._request(method, route, body)
         try:
-            return json.loads(self._request(method, route, body) or b"")
+            return json.loads(answer or b"")
         except ValueError:
             raise RaycertError(
                 f"{self.address} has no /api/{route}: check that it is a Ray dashboard "

@@ -8,7 +8,7 @@ from importlib import metadata
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import ActorUnavailableError, RayError
 
 from raycert.cluster.actor import Actor
 from raycert.cluster.capacity import Need, Node, need_of
@@ -102,7 +102,7 @@ class RayPool:
         except RayError as error:
             if slot.job:
                 self._call_the_roll()
-            return self._lose(slot, f"the worker died ({_first_line(error)})")
+            return self._lose(slot, f"the worker died ({_cause(error)})")
         if isinstance(result, Lost):
             # A fresh process, since an error on a GPU can spoil every later call.
             return self._lose(slot, result.reason)
@@ -237,6 +237,11 @@ def _nodes() -> list[Node]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def _first_line(error: RayError) -> str:
+def _cause(error: RayError) -> str:
+    if isinstance(error, ActorUnavailableError):
+        return "it or its node stopped answering"
     cause = getattr(error, "cause", None) or error
-    return f"{type(cause).__name__}: {str(cause).strip().partition(chr(10))[0]}"
+    lines = str(cause).strip().splitlines() or [""]
+    # Ray puts what a constructor raised, such as a missing module, last.
+    line = lines[-1] if getattr(error, "actor_init_failed", False) else lines[0]
+    return f"{type(cause).__name__}: {line}"

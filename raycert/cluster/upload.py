@@ -11,12 +11,11 @@ import os
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from raycert import data, locations, usercode
-from raycert.data import named
 from raycert.errors import InputError
 from raycert.sweep import expand
 from raycert.sweep.document import read_document
@@ -57,11 +56,10 @@ class Upload:
         # Through JSON, which also parts the sections that a YAML alias shares.
         self._content = json.loads(json.dumps(typed)) | {"train": {}}
         self._sizes: dict[Path, int] = {}
-        self._data_is_here = False
         self.left_behind: list[str] = []  # local paths that the cluster must have itself
         self._settle_output()
-        self._settle_all(self._data_places())
-        self._settle_all(self._model_places())
+        self._dimension = self._look_at_data()
+        self._settle_all([*self._data_places(), *self._model_places()])
 
     @property
     def sweep(self) -> Sweep:
@@ -119,7 +117,6 @@ class Upload:
             return
         self._sizes |= sizes
         self._section(place)[place.key[-1]] = FOLDER + place.value
-        self._data_is_here |= place.key in (("dataset", "path"), ("dataset", "root"))
 
     def _measured(self, place: _Place) -> dict[Path, int]:
         room, sizes = MAX_BYTES - sum(self._sizes.values()), {}
@@ -157,15 +154,11 @@ class Upload:
         yield from _builder_places(("dataset",), spec.build)
 
     def _named_set(self) -> Iterator[Path]:
-        spec = self._sweep.dataset
-        if not _is_absolute(str(self._content["dataset"]["root"])):
-            data.open_dataset(spec, download=True)  # the job would fetch it to its own node only
-        if not (files := named._find(spec)):
+        if not (files := data.stored_files(self._sweep.dataset)):
             raise _CannotTravel
         return map(Path, files)
 
     def _model_places(self) -> Iterator[_Place]:
-        _ = self._dimension  # a fault in the data is found here, before anything is sent
         for name, model in self._sweep.models.items():
             keys = ("models", name), ("models", name, "denoiser")
             for at, (network, key) in enumerate(zip(model.networks, keys, strict=False)):
@@ -188,14 +181,22 @@ class Upload:
             )
         return first
 
-    @cached_property
-    def _dimension(self) -> int | None:
-        """The size of an input, if the data are here. A builder is left for the cluster to run."""
-        spec = self._sweep.dataset
-        if not self._data_is_here or spec.class_map in self.left_behind:
+    def _look_at_data(self) -> int | None:
+        """The size of an input, unless the data are the cluster's or come from a builder."""
+        spec, typed = self._sweep.dataset, self._content["dataset"]
+        paths = [path for path in (spec.path, spec.class_map) if path]
+        if spec.build or any(locations.is_uri(p) or not Path(p).exists() for p in paths):
+            return None
+        # A job would download a named set to one node's temporary folder.
+        download = bool(spec.root) and not _is_absolute(str(typed["root"]))
+        if (
+            spec.root
+            and not download
+            and (locations.is_uri(spec.root) or not data.stored_files(spec))
+        ):
             return None
         try:
-            examples = data.open_dataset(spec)
+            examples = data.open_dataset(spec, download=download)
             spec.subset(examples.size)
         except InputError as error:
             raise self._sweep._lines.error([Problem(("dataset",), str(error))]) from error

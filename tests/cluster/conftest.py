@@ -30,17 +30,10 @@ def bucket(s3_server, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def shared_cluster(s3_server):
-    with rig.cluster(dashboard=True, **s3_server.variables) as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(shared_cluster):
-    """The one head, with no worker nodes."""
-    yield shared_cluster
-    for node in shared_cluster.nodes[1:]:
-        shared_cluster.drain_node(node)
+def cluster(s3_server):
+    """One head for all tests. A test that runs anything says which nodes: `cluster.keep`."""
+    with rig.cluster(dashboard=True, **s3_server.variables) as made:
+        yield made
 
 
 @pytest.fixture
@@ -55,9 +48,9 @@ def raycert(cluster, tmp_path):
     """Starts the command with the cluster's environment. Keywords change that; None unsets."""
     started, numbers = [], itertools.count()
 
-    def start(*args, cwd=None, **changes):
+    def start(*args, **changes):
         env = {name: value for name, value in (cluster.env | changes).items() if value is not None}
-        started.append(rig.raycert(*args, env=env, log=tmp_path / f"{next(numbers)}.log", cwd=cwd))
+        started.append(rig.raycert(*args, env=env, log=tmp_path / f"{next(numbers)}.log"))
         return started[-1]
 
     yield start

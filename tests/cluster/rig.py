@@ -14,17 +14,37 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
+from raycert import submit
 from raycert.cluster.local import private_environment, short_temp_folder
 
 BIN = Path(sys.executable).parent
 NODE_SCRIPT = Path(__file__).with_name("loopback_node.py")
 EXAMPLES, DIM = 12, 6
 MODEL = """
-import torch
+import os, pathlib, time
 from layers import Net
 
 def build():
     return Net()
+
+def troubled(trouble, folder):
+    # Misbehaves for as long as `folder` holds a file that is named after its trouble.
+    flag = pathlib.Path(folder, trouble)
+    if trouble == "unloadable" and flag.exists():
+        raise RuntimeError("no such layer")
+
+    def before_forward(module, inputs):
+        if trouble == "poison" and flag.exists() and (inputs[0][:, 0] > 50).any():
+            os._exit(1)
+        if trouble == "hang" and flag.exists():
+            flag.unlink()
+            time.sleep(3600)
+        if trouble == "slow" and flag.exists():
+            time.sleep(0.04)
+
+    net = Net()
+    net.register_forward_pre_hook(before_forward)
+    return net
 """
 LAYERS = f"""
 import torch
@@ -97,9 +117,22 @@ class Cluster:
             *flags * dashboard,
         )
 
-    def add_node(self, cpus=1, gpus=0, cwd=None, **variables):
+    def add_node(self, cpus=1, gpus=0, **variables):
         flags = f"--address=127.0.0.1:{self.port}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"
-        return self._start(*flags, cwd=cwd, variables=variables)
+        node = self._start(*flags, variables=variables)
+        node.kind = cpus, gpus, variables
+        return node
+
+    def keep(self, *cpus):
+        """Have worker nodes with these CPUs and no others, reusing those that are there."""
+        kept = []
+        for count in cpus:
+            fitting = (n for n in self.nodes[1:] if n.kind == (count, 0, {}) and n not in kept)
+            kept.append(next(fitting, None) or self.add_node(count))
+        for node in self.nodes[1:]:
+            if node not in kept:
+                self.drain_node(node)
+        return kept
 
     def kill_node(self, node):
         """All of its processes at once, as a pre-emption does."""
@@ -115,7 +148,7 @@ class Cluster:
         kill(pid for pid in family if Path(f"/proc/{pid}").exists())
         self.nodes.remove(node)
 
-    def _start(self, *flags, cwd=None, variables=None):
+    def _start(self, *flags, variables=None):
         ray = [BIN / "ray"] if "--head" in flags else [sys.executable, "-P", NODE_SCRIPT]
         command = [*ray, "start", "--block", "--node-ip-address=127.0.0.1", *flags]
         command += ['--resources={"TPU": 0}', f"--object-store-memory={2**27}"]
@@ -123,7 +156,7 @@ class Cluster:
         command += ["--min-worker-port=0", "--max-worker-port=0"]
         env = self.env | {"PYTHONUNBUFFERED": "1"} | (variables or {})
         del env["RAY_ADDRESS"]
-        node = Process(command, self.folder / f"{free_port()}.log", env=env, cwd=cwd or self.folder)
+        node = Process(command, self.folder / f"{free_port()}.log", env=env, cwd=self.folder)
         self.nodes.append(node)
         node.await_text("Ray runtime started")
         return node
@@ -150,7 +183,7 @@ class Process(subprocess.Popen):
         assert text in self.log, self.log
 
     def ends_with(self, code):
-        assert self.wait(300) == code, self.log
+        assert self.wait(300) == code, self.log + self.out
         assert "Traceback" not in self.log, self.log
         return self
 
@@ -167,11 +200,11 @@ def cluster(dashboard=False, **variables):
                 made.kill_node(node)
 
 
-def raycert(*args, env, log, cwd=None):
+def raycert(*args, env, log):
     command = [BIN / "raycert", *map(str, args)]
     # A shell that runs tests in the background hands on an ignored SIGINT.
     reset = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    return Process(command, log, apart=True, env=env, cwd=cwd, preexec_fn=reset)
+    return Process(command, log, apart=True, env=env, preexec_fn=reset)
 
 
 class S3:
@@ -228,6 +261,27 @@ def write_project(folder, examples=EXAMPLES):
 def model(**changes):
     weights = "w_{std:.2f}.safetensors"
     return {"build": "model.py:build", "weights": weights, "normalize": "none"} | changes
+
+
+def troubled(trouble, folder, **changes):
+    """A model that has this trouble until the file `folder / trouble` is removed."""
+    (folder / trouble).touch()
+    args = {"trouble": trouble, "folder": str(folder)}
+    return model(build="model.py:troubled", args=args, **changes)
+
+
+def undisturbed(sweep, *flags):
+    """The votes of the same sweep in this process, with its troubles away for the while."""
+    content = json.loads(sweep.read_text()) | {"output": "undisturbed", "resources": {}}
+    copy = sweep.with_name("undisturbed.yaml")
+    copy.write_text(json.dumps(content))
+    for flag in flags:
+        flag.unlink()
+    run = submit(copy, inline=True)
+    for flag in flags:
+        flag.touch()
+    assert run.complete
+    return votes_of(run)
 
 
 def write_sweep(path, output, **changes):

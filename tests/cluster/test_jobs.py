@@ -25,7 +25,7 @@ def head(cluster, monkeypatch):
 def test_a_job_gives_a_local_runs_votes_and_table(
     cluster, head, raycert, project, bucket, s3_server
 ):
-    cluster.add_node()
+    cluster.keep(2)
     (project / ".gitignore").write_text("*\n")
     (project / "sweeps").mkdir()
     weights = "../w_{std:.2f}.safetensors"
@@ -73,14 +73,15 @@ def test_a_job_gives_a_local_runs_votes_and_table(
 
 
 def test_a_job_outlives_its_client_and_stops_on_request(cluster, head, raycert, project, tmp_path):
-    sweep = rig.write_sweep(project / "sweep.yaml", tmp_path / "the run")  # and no node to run it
+    no_node_has = {"cpus_per_worker": 64}
+    sweep = rig.write_sweep(project / "sweep.yaml", tmp_path / "the run", resources=no_node_has)
 
     detached = raycert("submit", sweep, "--address", cluster.url, "--detach").ends_with(0)
     name = re.search(r"Started job (\S+)", detached.log)[1]
     assert f"raycert status '{tmp_path}/the run'" in detached.out
 
     leaving, staying = (raycert("submit", sweep, "--address", cluster.url) for _ in range(2))
-    leaving.await_text("Waiting up to 900 s for a node with 1 CPU and 0 GPU free")
+    leaving.await_text("Waiting up to 900 s for a node with 64 CPU and 0 GPU free")
     staying.await_text(f"already running, as job {name}")
     leaving.send_signal(signal.SIGINT)
     assert f"Job {name} is still running" in leaving.ends_with(130).log
