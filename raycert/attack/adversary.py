@@ -16,11 +16,12 @@ from raycert.sampling.noise import draw
 from raycert.sampling.sampler import Sampler
 from raycert.work import Piece
 
-DRAWS_A_STEP = 32
+RIVALS = 3
+DRAWS_A_STEP, DRAWS_TO_COMPARE = 32, 128
 MOMENTUM = 0.7
 SOFTNESS = 0.5  # the votes' temperature, in deviations of the margin under noise
 LOOKS = (64, 256, 1024, 4096, 16_384, 65_536)
-GIVE_UP = 0.05  # the chance, at each look, of dropping a change that the last could confirm
+GIVE_UP = 0.005  # the chance, at each look, of dropping a change that the last could confirm
 
 _FRESH_SEEDS = 2**63  # a sweep's seed is smaller, so no test meets the noise of the stored votes
 
@@ -73,37 +74,63 @@ class Adversary:
         return {vote: n for t in found.tallies for vote, n in zip(t.classes, t.counts, strict=True)}
 
     def _search(self, x: Tensor, defended: int, radius: float, q: float) -> Tensor:
+        """The best of an ascent towards each of the nearest rivals, judged on the same draws."""
+        noise = self._noise(x, DRAWS_TO_COMPARE)
+        best, best_lead = x, -math.inf
+        for rival in _nearest_rivals(self.sampler.reference(x + noise), defended):
+            candidate = self._ascend(x, defended, rival, radius, q)
+            lead = _lead_over(self.sampler.reference(candidate + noise), defended)
+            if lead > best_lead:
+                best, best_lead = candidate, lead
+            if lead > 0.5:  # no other could be confirmed much sooner
+                break
+        return best
+
+    def _ascend(self, x: Tensor, defended: int, rival: int, radius: float, q: float) -> Tensor:
         """Steepest ascent in the l_q norm, each step projected back onto the ball's surface."""
         direction, heading = torch.zeros_like(x), torch.zeros_like(x)
         for step in range(self.steps):
-            gradient, held = self._gradient(x + radius * direction, defended)
-            if held == 0:
-                break
+            gradient = self._gradient(x + radius * direction, defended, rival)
             self.is_blind = self.is_blind is not False and not gradient.any()
             heading = MOMENTUM * heading + unit(gradient, 2)
             # Shrinking steps average out the noise of the gradients.
             direction = unit(direction + 2 / (step + 1) * steepest(heading, q), q)
         return moved(x, direction, radius, q)
 
-    def _gradient(self, x: Tensor, defended: int) -> tuple[Tensor, int]:
-        """The slope of the leading rival's log odds, by soft votes, and the hard votes held."""
-        noise = draw(self.measure, DRAWS_A_STEP, x.shape, self.generator, x.device)
+    def _gradient(self, x: Tensor, defended: int, rival: int) -> Tensor:
         x = x.detach().requires_grad_()
         try:
-            logits = self.sampler.module(x + noise).float()
-            (gradient,) = torch.autograd.grad(_log_odds_against(logits, defended), x)
+            logits = self.sampler.module(x + self._noise(x, DRAWS_A_STEP)).float()
+            (gradient,) = torch.autograd.grad(_log_odds(logits, defended, rival), x)
         except RuntimeError as error:
             raise InputError(
                 f"the attack needs the model's gradients ({error}): "
                 "it cannot attack a model that hides them, as no_grad and quantisation do"
             ) from error
-        return gradient.nan_to_num(0, 0, 0), int((logits.argmax(1) == defended).sum())
+        return gradient.nan_to_num(0, 0, 0)
+
+    def _noise(self, x: Tensor, rows: int) -> Tensor:
+        return draw(self.measure, rows, x.shape, self.generator, x.device)
 
 
-def _log_odds_against(logits: Tensor, defended: int) -> Tensor:
-    others = torch.arange(logits.shape[1], device=logits.device) != defended
-    margins = logits[:, defended] - logits.where(others, -math.inf).amax(1)
+def _nearest_rivals(logits: Tensor, defended: int) -> list[int]:
+    """By their margins under noise, in deviations: for a linear model, by l2 distance."""
+    margins = logits[:, defended, None] - logits
+    order = (margins.mean(0) / margins.std(0)).argsort().tolist()
+    return [rival for rival in order if rival != defended][:RIVALS]
+
+
+def _lead_over(logits: Tensor, defended: int) -> float:
+    """The best rival's share of the votes, less that of `defended`."""
+    counts = logits.argmax(1).bincount(minlength=logits.shape[1]).tolist()
+    held = counts.pop(defended)
+    return float(max(counts) - held) / len(logits)
+
+
+def _log_odds(logits: Tensor, defended: int, rival: int) -> Tensor:
+    """Of the rival against `defended`, by soft votes averaged over the noise."""
+    margins = logits[:, defended] - logits[:, rival]
     # Votes ignore the scale of the logits. So must this, or a confident model has no gradient.
     temperature = (SOFTNESS * margins.detach().std()).clamp(min=1e-12)
     shares = (logits / temperature).log_softmax(1).logsumexp(0)
-    return shares.where(others, -math.inf).max() - shares[defended]
+    return shares[rival] - shares[defended]

@@ -74,7 +74,7 @@ def targets(
         cells = expand.cells(sweep, examples.shape)
     except InputError as error:
         raise InputError(
-            f"{error}\nIf the run has moved, give its sweep as --sweep FILE."
+            f"{error}\nIf the run has moved, or ran as a Ray job, give its sweep as --sweep FILE."
         ) from None
     found = []
     for record in records:

@@ -24,7 +24,7 @@ MOST_RADII = 24
 @click.argument("run")
 @click.option("--sweep", "file", metavar="FILE", help="The run's sweep, if its files have moved.")
 @click.option("--examples", type=click.IntRange(1), default=50, help="How many, chosen at random.")
-@click.option("--steps", type=click.IntRange(1), default=20, help="Gradient steps for one radius.")
+@click.option("--steps", type=click.IntRange(1), default=10, help="Gradient steps in one ascent.")
 @click.option("--norm", "norms", metavar="NORM", multiple=True, help="Only in this norm.")
 @click.option("--model", "models", metavar="NAME", multiple=True, help="Only this model.")
 @click.option("--measure", "measures", metavar="NAME", multiple=True, help="Only this measure.")

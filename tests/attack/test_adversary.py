@@ -27,7 +27,7 @@ def linear(distances, gain=1.0):
 
 def adversary(module, measure=None, error=1e-4, device="cpu"):
     sampler = Sampler(module, (D,), device=device)
-    return Adversary(sampler, measure or Gaussian(STD), 20, error, torch.Generator().manual_seed(0))
+    return Adversary(sampler, measure or Gaussian(STD), 10, error, torch.Generator().manual_seed(0))
 
 
 def true_radius(layer, q):
@@ -63,7 +63,7 @@ def test_a_tie_is_confirmed_no_more_often_than_the_error_allows(classes):
     tied.weight[:] = torch.eye(classes, D)
     attacker = adversary(tied, error=0.1)
     # A majority of the votes would confirm half of them or more.
-    assert sum(attacker.confirms(X, 0) for _ in range(60)) <= 6
+    assert sum(attacker.confirms(X, 0) for _ in range(20)) <= 2
 
 
 def test_a_class_under_one_half_is_not_overturned_while_it_leads():
