@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from raycert.analysis.schemes import Evidence, Fixed, Reals, Scheme, scheme_of
 from raycert.analysis.votes import Ints
 from raycert.maths import certificates, confidence
+from raycert.maths.measures import Measure
 from raycert.maths.norms import norm_name
 from raycert.maths.stopping import Question
 from raycert.store import schemas
@@ -96,7 +97,7 @@ class CellResults:
         found = self.evidence
         return found.established, found.established & (found.candidate == found.label)
 
-    def _theorem(self, asked: Question) -> tuple[Any, ...]:
+    def _theorem(self, asked: Question) -> tuple[str, Measure, int, float]:
         return asked.certificate, self.scheme.measure, self.cell.dim, asked.q
 
     def radii(self, asked: Question) -> Reals:

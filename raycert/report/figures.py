@@ -42,7 +42,7 @@ def _curves(report: Report, intervals: bool) -> Canvas:
     for axes, ((facet, norm), curves) in zip(canvas.panels, panels.items(), strict=True):
         radii = _radius_axes(axes, report, norm, _titled(facet, curves))
         for curve in curves:
-            look = {"color": looks.color(curve), "ls": DASHES.get(curve.certificate, "-")}
+            look = {"color": looks.color(curve), "ls": _dashes(curve)}
             found = shares(curve.certified(radii), len(curve.radii), curve.cell.examples)
             axes.plot(radii, _until_zero(found["certified_accuracy"]), **look)
             # With most examples missing, the band would cover the whole panel.
@@ -52,9 +52,10 @@ def _curves(report: Report, intervals: bool) -> Canvas:
                 axes.fill_between(radii, low, high, reached, color=look["color"], alpha=0.11, lw=0)
             _mark_stops(axes, curve, look["color"])
             canvas.key(looks.name(curve), color=look["color"])
-    if len(certificates := _grouped(report.curves, lambda curve: curve.certificate)) > 1:
-        for certificate in certificates:
-            canvas.key(certificate, color=MUTED, ls=DASHES.get(certificate, "-"))
+    if "certificate" in varying(report.curves):
+        for dashes, alike in _grouped(report.curves, _dashes).items():
+            names = dict.fromkeys(curve.certificate for curve in alike)
+            canvas.key(" or ".join(names), color=MUTED, ls=dashes)
     canvas.remarks = _remarks(report.curves)
     if intervals:
         canvas.remarks.insert(1, "Bands: pointwise 95% intervals over the choice of test inputs.")
@@ -161,6 +162,10 @@ class _Looks:
 
     def color(self, curve: Curve) -> Any:
         return self._colors[self.name(curve)]
+
+
+def _dashes(curve: Curve) -> Any:
+    return DASHES.get(curve.certificate, "-")
 
 
 def _grouped(curves: Sequence[Curve], key: Callable[[Curve], Any]) -> dict[Any, list[Curve]]:

@@ -98,6 +98,6 @@ def _advice(curve: Curve, entry: Entry, verdict: Verdict) -> str:
             "Adaptive sampling did not stop for this radius, certificate and alpha, so more draws "
             "could raise the count: put them in the sweep and submit again."
         )
-    elif verdict is Verdict.UNDECIDED:
+    elif verdict is Verdict.UNDECIDED and not curve.missing:
         advice.append("More examples would narrow the range.")
     return " ".join(advice)

@@ -14,8 +14,9 @@ from raycert.analysis.results import Results
 from raycert.errors import InputError
 from raycert.report.logfile import parse_log
 from raycert.report.wording import cell_name
+from raycert.store import schemas
 from raycert.store.manifest import LogRecord, Manifest
-from raycert.store.store import Store
+from raycert.store.store import FAILURES, Store
 from raycert.sweep.certify import DEFAULT_RADII, Certify
 
 MAX_BYTES = 64 * 2**20
@@ -92,6 +93,9 @@ def import_logs(logs: Sequence[Log], output: str, tell: Callable[[str], None]) -
             cells=(), logs=tuple(records.values()), certify=certify, sampled_for=certify, sweep={}
         )
         store.write_manifest(manifest)
+        # Every table of a run can be read, even where it has no rows.
+        store.write("votes/empty.parquet", schemas.VOTES.empty_table())
+        store.write(FAILURES, schemas.FAILURES.empty_table())
         results = Results(store, manifest)
         results.publish()
     return results
@@ -99,7 +103,8 @@ def import_logs(logs: Sequence[Log], output: str, tell: Callable[[str], None]) -
 
 def _earlier(store: Store) -> Manifest | None:
     manifest = store.manifest()
-    if (manifest and not manifest.logs) or store.folder.names("votes", ".parquet"):
+    is_sweeps = not manifest.logs if manifest else store.folder.names("votes", ".parquet")
+    if is_sweeps:
         raise InputError(
             f"{store.location} is a sweep's output: import into another --output, and give both "
             "runs to 'raycert report'"

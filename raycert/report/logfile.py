@@ -91,10 +91,11 @@ def _row(fields: list[str], header: list[str]) -> LogRow:
 
 
 def _whole(row: dict[str, str], column: str) -> int:
-    match = _WHOLE.fullmatch(row[column])
+    match = _WHOLE.fullmatch(row[column].replace("\N{MINUS SIGN}", "-"))
     if not match or (int(match[1]) == ABSTAIN and column == "idx"):
         raise ValueError(
-            f"{column} is '{row[column][:40]}': write a whole number from 0 up, in digits only"
+            f"{column} is '{row[column][:40]}': write a whole number in plain digits, like 1000, "
+            "and an abstention as -1"
         )
     return int(match[1])
 

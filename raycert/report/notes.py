@@ -50,9 +50,9 @@ def _incomplete(report: Report) -> Iterator[str]:
 def failures(report: Report) -> Iterator[str]:
     for row in report.failures[:MOST_FAILURES]:
         what = "" if row["example"] is None else f", example {row['example']}"
-        yield f"FAILED: {row['cell']}{what}: {' '.join(row['reason'].split())}"
+        yield f"Failed: {row['cell']}{what}: {' '.join(row['reason'].split())}"
     if (rest := len(report.failures) - MOST_FAILURES) > 0:
-        yield f"FAILED: {rest:,} more, which the run's 'failures' table lists."
+        yield f"Failed: {rest:,} more, which the run's 'failures' table lists."
 
 
 def warnings(report: Report) -> Iterator[str]:

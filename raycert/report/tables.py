@@ -78,7 +78,7 @@ def envelope_table(envelopes: Sequence[Envelope], grid: Sequence[float]) -> Tabl
     firsts = [envelope.levels[0] for envelope in envelopes]
     shown = [label for label in varying(firsts) if label != "noise"]
     rows = [
-        Row([*(first.labels[n] for n in shown), _best_of(each)], _bests(each, grid))
+        Row([*_labels(first, shown), _best_of(each)], _bests(each, grid))
         for first, each in zip(firsts, envelopes, strict=True)
     ]
     note = (
@@ -157,6 +157,11 @@ def legend(rows: Iterable[Row]) -> list[str]:
     return [f"({sign}) {meaning}" for sign, meaning in LEGEND.items() if sign in used]
 
 
+def _labels(curve: Curve, shown: Sequence[str]) -> list[str]:
+    """A blank would read as a repeat of the row above."""
+    return [curve.labels[name] or "unknown" for name in shown]
+
+
 def _settings(curve: Curve) -> tuple[str, str, str]:
     cell = curve.cell
     examples = f"{examples_of(curve)} examples" if curve.missing else ""
@@ -227,8 +232,5 @@ def _table(
     notes: Sequence[str] = (),
 ) -> Table:
     shown = varying(curves) or ["model"]
-    rows = [
-        Row([curve.labels[name] for name in shown], row)
-        for curve, row in zip(curves, values, strict=True)
-    ]
+    rows = [Row(_labels(curve, shown), row) for curve, row in zip(curves, values, strict=True)]
     return Table(title, in_common(curves, shown), shown, names, rows, [*legend(rows), *notes])

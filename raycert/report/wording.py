@@ -4,8 +4,8 @@ import math
 from decimal import ROUND_FLOOR, Context
 from fractions import Fraction
 
-from raycert.maths.measures import MEASURES
 from raycert.store.manifest import CellRecord, LogRecord
+from raycert.sweep import cells
 
 
 def percent(share: Fraction | float, decimals: int = 1, *, up: bool = False) -> str:
@@ -27,12 +27,9 @@ def radius_name(radius: float) -> str:
 
 
 def level_name(cell: CellRecord | LogRecord) -> str:
-    """The noise level by its own parameter or by `std`, whichever is the rounder number."""
     if cell.measure is None or cell.scale is None:
         return ""
-    if cell.std is not None and len(f"{cell.std:.9g}") < len(f"{cell.scale:.9g}"):
-        return f"std={cell.std:g}"
-    return f"{MEASURES[cell.measure].parameter}={cell.scale:g}"
+    return cells.level_name(cell.measure, cell.scale, cell.std)
 
 
 def noise_name(cell: CellRecord | LogRecord) -> str:

@@ -86,6 +86,7 @@ def test_a_log_has_radii_and_no_votes_however_it_was_saved(tmp_path, how):
     assert column(run, "certificates", "prediction") == [3, None, 5, 4]
     assert column(run, "certificates", "radius") == [0.5, 0, 0.9, 0.0504]
     assert column(run, "certificates", "p_lower") == [None] * 4
+    assert column(run, "votes", "example") == []
     assert column(run, "accuracy", "certified")[:4] == [2, 1, 1, 0]  # 0.5 counts at 0.5
     assert read_results(run).logs[0].rows["seconds"].to_pylist()[:2] == [15.4, 151.5]
 
