@@ -6,16 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from raycert.data import Example
+from raycert.errors import RaycertError
 from raycert.maths.measures import Measure
 from raycert.sampling.inputs import Input, Read, read_ahead
 from raycert.sampling.noise import draw
+from raycert.sampling.rounding import CLOSE, gap
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.voting import SPOILT
 from raycert.work import CellError, Piece, Preflight, block_rows
 
 _DRAWS = 256  # noisy inputs in all, or one for each example if that is more
 _FEWEST_TO_JUDGE = 8  # on fewer examples, a low accuracy can be bad luck
-_ROUNDING = 1e-4  # logits that differ by less than this share of the largest are the same
 
 
 def preflight(
@@ -90,8 +91,8 @@ def _refuse_nan_weights(module: nn.Module) -> None:
 def _first_logits(sampler: Sampler, rows: Tensor) -> Tensor:
     try:
         return sampler.reference(rows)
-    except CellError:
-        raise
+    except RaycertError as error:
+        raise CellError(str(error)) from error
     except Exception as error:
         raise CellError(
             f"the model failed on inputs of shape {sampler.shape} "
@@ -111,17 +112,12 @@ def _check_independence(
     sampler: Sampler, rows: Tensor, others: Tensor, logits: Tensor
 ) -> Iterator[str]:
     """Refuse a model whose votes within one batch depend on each other."""
-    rounding = _ROUNDING * float(logits.abs().max())
-
-    def gap(first: Tensor, second: Tensor) -> float:
-        return float((first - second).abs().max())
-
     # Randomness from outside torch differs even under one seed, and must not pass for dependence.
     jitter = gap(sampler.reference(rows), logits)
     for kept in (slice(0, None, 2), slice(1, None, 2)):
         mixed = others.clone()
         mixed[kept] = rows[kept]
-        if gap(sampler.reference(mixed)[kept], logits[kept]) > rounding + 10 * jitter:
+        if gap(sampler.reference(mixed)[kept], logits[kept]) > CLOSE + 10 * jitter:
             raise CellError(
                 "the model's output for an input depends on the rest of the batch, so its votes "
                 "are not independent: look for batch norm without running statistics, "
@@ -129,9 +125,9 @@ def _check_independence(
             )
     copies = rows[[0, 0, 0]]
     trials = [sampler.reference(copies, seed) for seed in range(6)]
-    if max(gap(trial, trials[0]) for trial in trials) <= rounding:
+    if max(gap(trial, trials[0]) for trial in trials) <= CLOSE:
         return
-    if max(gap(trial, trial[:1]) for trial in trials) <= rounding:
+    if max(gap(trial, trial.roll(1, 0)) for trial in trials) <= CLOSE:
         raise CellError(
             "the model is random in eval mode and makes one random choice for the whole batch, "
             "so its votes are not independent: remove the randomness, or draw it for each input"

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from raycert.maths.measures import Measure
 from raycert.sampling.inputs import Input, Read, read_ahead
 from raycert.sampling.noise import Noise, draw
+from raycert.sampling.rounding import close_calls
 from raycert.sampling.torch_state import (
     HALF_TYPES,
     arithmetic,
@@ -23,7 +24,7 @@ from raycert.sampling.torch_state import (
     seeded,
 )
 from raycert.sampling.tuning import Engine, Experience, Tuner
-from raycert.sampling.voting import SPOILT, BallotBox, close_calls, votes_of
+from raycert.sampling.voting import SPOILT, BallotBox, votes_of
 from raycert.sweep.model import Precision
 from raycert.work import CellError, Piece, Sampled, Tally
 
@@ -57,6 +58,8 @@ class Sampler:
         self.shape = tuple(shape)
         self.precision = precision
         self.module = (_copy_of(module) if copy else module).to(self.device).eval()
+        for part in self.module.modules():
+            part.training = False  # even where a class overrides train()
         architecture = repr(self.module), self.shape, precision
         self._tuner = Tuner(
             self.module,

@@ -45,6 +45,8 @@ class Engine:
 class Tuner:
     """Holds the best engine so far for one module. Use it under the cell's own arithmetic."""
 
+    engine: Engine
+
     def __init__(
         self,
         module: nn.Module,

@@ -10,24 +10,11 @@ from torch import Tensor
 SPOILT = -1  # the vote of a draw with a non-finite logit
 
 _BALLOTS = 2**16  # votes that the device holds between counts
-CLOSE = 1e-4  # a lead below this share of the largest logit could be due to rounding
 
 
 def votes_of(logits: Tensor) -> Tensor:
     """Each row's class, the lowest among equals, or `SPOILT`."""
     return logits.argmax(1).where(logits.isfinite().all(1), SPOILT)
-
-
-def close_calls(logits: Tensor) -> list[int]:
-    """The finite rows whose two best classes are within rounding of each other."""
-    scores = logits.float()
-    best = scores.topk(2).values
-    reach = CLOSE * scores.abs().amax(1)
-    rows: list[int] = (
-        ((best[:, 0] - best[:, 1] <= reach) & reach.isfinite()).nonzero().view(-1).tolist()
-    )
-    # So many ties are the model's nature, not rounding, and would be slow to decide one by one.
-    return rows if len(rows) <= max(4, len(logits) // 16) else []
 
 
 class BallotBox:

@@ -33,6 +33,14 @@ def test_a_sound_model_passes_without_a_word(device):
     assert found.draws_per_second > 0
 
 
+def test_eval_mode_is_forced_on_a_model_that_resists():
+    class Stubborn(nn.Dropout):
+        def train(self, mode=True):
+            return super().train(True)
+
+    assert probe(nn.Sequential(Stubborn())).warnings == ()
+
+
 def test_noisy_accuracy_is_that_of_single_draws():
     read = reader(np.full((64, 1), 0.5), [1] * 64)
     found = preflight(Sampler(Function(sign), (1,)), read, Gaussian(1.0), 0, range(64), 0)
@@ -56,6 +64,10 @@ REFUSED = {
     "another input size": (nn.Linear(6, 3), r"inputs of shape \(5,\)"),
     "batch statistics": (nn.BatchNorm1d(5, track_running_stats=False), "rest of the batch"),
     "a batch's maximum": (lambda x: x / x.max(), "rest of the batch"),
+    "behind a mask": (
+        lambda x: functional.pad(x / x.max(), (0, 1), value=-1e9),
+        "rest of the batch",
+    ),
     "earlier rows": (lambda x: x.cumsum(0), "rest of the batch"),
     "both": (lambda x: functional.dropout(x - x.mean(0), 0.1), "rest of the batch"),
     "one coin for all": (lambda x: x + torch.rand(5, device=x.device), "one random choice"),

@@ -22,6 +22,7 @@ from tests.sampling.toys import (
 )
 
 NOISE = Gaussian(1.0)
+MASK = [0, 0, 1e9, 1e9]
 INPUTS = np.random.default_rng(0).random((6, 4), np.float32)
 PIECES = [Piece(index, stage, 0, n) for index in range(6) for stage, n in enumerate((17, 1100))]
 
@@ -157,11 +158,16 @@ def test_the_next_input_is_read_while_this_one_is_sampled():
     assert seen[0][1] < 10
 
 
-def test_rounding_that_varies_with_the_batch_decides_no_vote():
+@pytest.mark.parametrize(
+    "logits", [lambda x: 1 + 0.03 * x, lambda x: sign(x) @ torch.eye(2, 4) - torch.tensor(MASK)]
+)
+def test_rounding_that_varies_with_the_batch_decides_no_vote(logits):
     def model(x):
-        return 1 + 0.01 * x + torch.tensor([1e-5, 0, 0, 0]) * (len(x) % 3 - 1)
+        return logits(x) + torch.tensor([5e-5, 0, 0, 0]) * (len(x) % 3 - 1)
 
-    assert votes(sample(model, batch_size=63)) == votes(sample(model, batch_size=65))
+    pieces = [Piece(0, 0, 0, 60_000)]
+    first, second = (votes(sample(model, pieces, batch_size=size)) for size in (600, 500))
+    assert first == second
 
 
 def test_ties_go_to_the_lowest_class():

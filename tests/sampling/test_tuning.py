@@ -81,6 +81,16 @@ def test_a_faulty_rewrite_is_dropped(bench, fault):
     assert bench.built == ["faulty"]
 
 
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_masked_class_does_not_blunt_the_check(bench, precision):
+    def masked(x):
+        x = x.index_fill(1, torch.tensor(0), -1e9)
+        return x.bfloat16() if torch.is_autocast_enabled("cpu") else x
+
+    bench.offer(faulty=bench.costing(quick, lambda x: masked(x.flip(1))))
+    assert bench.tuned(function=masked, precision=precision).engine.name == "as built"
+
+
 @pytest.mark.parametrize("function", [lambda x: x + torch.rand_like(x), torch.log])
 def test_nothing_is_rewritten_while_there_is_nothing_to_hold_it_to(bench, function):
     bench.offer(quick=bench.costing(quick, function))

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from raycert.sampling.rewrites.catalogue import Forward
+from raycert.sampling.rounding import CLOSE, gap
 from raycert.sampling.torch_state import arithmetic
-from raycert.sampling.voting import CLOSE
 
 
 class Check:
@@ -19,24 +19,19 @@ class Check:
         with arithmetic("float32", noisy.device):
             self._expected = module(noisy.clone()).float()
             again = module(noisy.clone())
-        # Too little to reverse any vote but a close call.
-        rounding = CLOSE / 4 * float(self._expected.abs().max())
-        # Reduced precision may err about as much as it does without the rewrite.
-        self._tolerance = rounding + 3 * _gap(module(noisy.clone()), self._expected)
+        # Too little to reverse any vote but a close call. On top of that, reduced precision may
+        # err about as much as it does without the rewrite.
+        self._tolerance = CLOSE / 4 + 3 * gap(module(noisy.clone()), self._expected)
         # Nothing can be held to a random model, or to logits that are not finite.
-        self.can_tell = math.isfinite(self._tolerance) and _gap(again, self._expected) <= rounding
+        self.can_tell = math.isfinite(self._tolerance) and gap(again, self._expected) <= CLOSE / 4
 
     def passes(self, forward: Forward, batch_size: int) -> bool:
         """Whether full and short batches give the model's logits, and NaN still comes through."""
         rows = torch.arange(max(batch_size, len(self._noisy)) + 2) % len(self._noisy)
-        for batch in rows.split(batch_size):
-            if not _gap(forward(self._noisy[batch]), self._expected[batch]) <= self._tolerance:
-                return False
+        batches = [forward(self._noisy[batch]).clone() for batch in rows.split(batch_size)]
+        if not gap(torch.cat(batches), self._expected[rows]) <= self._tolerance:
+            return False
         spoilt = self._noisy[: min(2, batch_size)].clone()
         spoilt[0].view(-1)[spoilt[0].numel() // 2] = math.nan
         expected = self._module(spoilt.clone()).isfinite().all(1)
         return torch.equal(forward(spoilt).isfinite().all(1), expected)
-
-
-def _gap(logits: Tensor, expected: Tensor) -> float:
-    return float((logits - expected).abs().max()) if logits.shape == expected.shape else math.inf

@@ -1,0 +1,31 @@
+"""Which differences between logits are no more than float32's rounding."""
+
+import math
+
+import torch
+from torch import Tensor
+
+CLOSE = 1e-4  # as a share of the leading logits; rounding is usually a hundred times less
+
+
+def gap(logits: Tensor, expected: Tensor) -> float:
+    """The largest difference, as a share of the leading logits. NaN if either holds one."""
+    if logits.shape != expected.shape:
+        return math.inf
+    sizes = expected.abs().clamp(min=_size(expected.topk(2).values))
+    return float(((logits - expected).abs() / sizes).max())
+
+
+def close_calls(logits: Tensor) -> list[int]:
+    """The finite rows whose two best classes are within rounding of each other."""
+    leaders = logits.float().topk(2).values
+    rows = (leaders[:, 0] - leaders[:, 1] <= CLOSE * _size(leaders)).nonzero().view(-1)
+    # So many ties are the model's nature, not rounding, and would be slow to decide one by one.
+    if len(rows) > max(4, len(logits) // 16):
+        return []
+    return [row for row in rows.tolist() if logits[row].isfinite().all()]
+
+
+def _size(leaders: Tensor) -> float:
+    # Only the leaders count, since a model may mask classes with a logit like -1e9.
+    return max(float(leaders.abs().nan_to_num(0, 0).max()), torch.finfo(torch.float32).tiny)
