@@ -44,11 +44,14 @@ def _curves(report: Report, intervals: bool) -> Canvas:
         for curve in curves:
             look = {"color": looks.color(curve), "ls": _dashes(curve)}
             found = shares(curve.certified(radii), len(curve.radii), curve.cell.examples)
-            axes.plot(radii, _until_zero(found["certified_accuracy"]), **look)
+            accuracy = _until_zero(found["certified_accuracy"])
+            last = _last_stop(curve)
+            axes.plot(radii, np.where(radii <= last, accuracy, np.nan), **look)
+            axes.plot(radii, np.where(radii >= last, accuracy, np.nan), alpha=0.4, lw=1, **look)
             # With most examples missing, the band would cover the whole panel.
             if intervals and curve.missing < len(curve.radii):
                 low, high = 100 * found["ci_low"], 100 * found["ci_high"]
-                reached = radii <= curve.radii.max()
+                reached = radii <= min(curve.radii.max(), last)
                 axes.fill_between(radii, low, high, reached, color=look["color"], alpha=0.11, lw=0)
             _mark_stops(axes, curve, look["color"])
             canvas.key(looks.name(curve), color=look["color"])
@@ -60,7 +63,7 @@ def _curves(report: Report, intervals: bool) -> Canvas:
     if intervals:
         canvas.remarks.insert(1, "Bands: pointwise 95% intervals over the choice of test inputs.")
     if any(curve.adaptive for curve in report.curves):
-        canvas.remarks.append("Adaptive sampling stopped for the dots; elsewhere, lower bounds.")
+        canvas.remarks.append("Adaptive sampling stopped for the dots: the rest are lower bounds.")
     return canvas
 
 
@@ -85,7 +88,7 @@ def _envelopes(report: Report, _: bool) -> Canvas:
         1, "Thick: the best noise level at each radius. This envelope is no single classifier's."
     )
     if any(curve.adaptive for curve in curves):
-        canvas.remarks.append("Adaptive sampling stopped for the dots; elsewhere, lower bounds.")
+        canvas.remarks.append("Adaptive sampling stopped for the dots: the rest are lower bounds.")
     return canvas
 
 
@@ -109,9 +112,9 @@ def _p_lowers(report: Report, _: bool) -> Canvas:
     panels = _grouped(curves, looks.facet)
     canvas = Canvas(len(panels), 1)
     highest = max(np.nanmax(np.append(c.p_lower, 0.9)) for c in curves if c.p_lower is not None)
-    nines = -math.log10(1 - highest) * 1.04
+    nines = math.ceil(-math.log10(1 - highest))
     depth = np.linspace(math.log10(2), nines, POINTS)  # the axis is -log10(1 - p)
-    ticks = {math.log10(2): "0.5"} | {k: "0." + "9" * k for k in range(1, int(nines) + 1)}
+    ticks = {math.log10(2): "0.5"} | {k: "0." + "9" * k for k in range(1, nines + 1)}
     for axes, (facet, members) in zip(canvas.panels, panels.items(), strict=True):
         axes.set(xlim=(depth[0], nines), ylim=(0, 100), title=_titled(facet, members))
         axes.set(xlabel="lower bound p on the label's probability", ylabel="p_lower above p (%)")
@@ -189,6 +192,13 @@ def _radius_axes(axes: Axes, report: Report, norm: str, title: str) -> Reals:
 def _until_zero(accuracy: Reals) -> Reals:
     """In percent, and ending where it reaches 0 instead of running along the axis."""
     return np.where(np.append(1, accuracy[:-1]) > 0, 100 * accuracy, np.nan)
+
+
+def _last_stop(curve: Curve) -> float:
+    """Past this radius, a drop in the curve shows only where adaptive sampling stopped."""
+    if curve.stopped_for is None:
+        return math.inf
+    return max((radius for radius in curve.stopped_for if radius < (curve.reach or 0)), default=0)
 
 
 def _mark_stops(axes: Axes, curve: Curve, color: Any) -> None:

@@ -151,8 +151,7 @@ def _provenance(report: Report) -> Iterator[str]:
     yield _tag("h2", "Provenance")
     is_open = " open" if len(report.sources) <= MOST_OPEN_CELLS else ""
     for name, results in report.named_runs.items():
-        yield _tag("h3", f"Run {name}")
-        yield _tag("p", results.store.location, "quiet")
+        yield _tag("h3", results.store.location)
         for found in (found for run, found in report.sources if run == name):
             facts = _of_cell(found) if isinstance(found, CellResults) else _of_log(found)
             summary = _tag("summary", cell_name(found.cell))

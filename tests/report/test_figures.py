@@ -88,3 +88,12 @@ def test_the_same_report_gives_the_same_bytes(awkward_run):
     assert first == second
     assert re.search(rb"<svg\b", first)
     assert b"<b>" not in first
+
+
+def test_an_adaptive_curve_is_faint_past_the_last_radius_sampled_for(tmp_path):
+    results = make_run(tmp_path, Chosen([1, 0], scheme="adaptive"), radii={"l2": [0.3, 9]}, **NP)
+    (axes,) = panels(results, "curves")
+    firm, faint, dots = axes.lines
+    np.testing.assert_equal(height(firm, [0.2, 0.301]), [50, np.nan])
+    np.testing.assert_equal(height(faint, [0.2, 0.301]), [np.nan, 50])
+    assert dots.get_xydata().tolist() == [[0.3, 50]]
