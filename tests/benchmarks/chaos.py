@@ -14,7 +14,7 @@ def main(seed):
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder, rig.cluster() as cluster:
         cluster.keep(chaos.NODE_CPUS, 1)
-        votes, expected, kills = chaos.run(cluster, Path(folder), VICTIMS, seed)
+        votes, expected, kills = chaos.run(cluster, Path(folder), VICTIMS, seed, pause=5)
     print(f"seed {seed}, {time.monotonic() - began:.0f} s: {dict(kills)}")
     verdict = "equal" if votes == expected else "DIFFER from"
     print(f"{len(votes):,} rows of votes {verdict} the undisturbed run's {len(expected):,}")

@@ -1,6 +1,7 @@
 """Kill actors, nodes and the driver in a seeded order, while a sweep runs."""
 
 import random
+import time
 from collections import Counter
 
 import raycert
@@ -10,15 +11,15 @@ from tests.cluster import rig
 NODE_CPUS = 2
 
 
-def run(cluster, folder, victims, seed, scheme="fixed"):
+def run(cluster, folder, victims, seed, pause):
     """The votes of a disturbed run and of an undisturbed one, and the kills that were made."""
-    rig.write_project(folder, examples=20 * len(victims))
+    rig.write_project(folder, examples=20 + 5 * len(victims))
     output, slow = folder / "run", folder / "slow"
     sweep = rig.write_sweep(
         folder / "sweep.yaml",
         output,
         models={"linear": rig.troubled("slow", folder)},
-        sampling={"scheme": scheme, "n": 50_000},  # long enough for inputs to be split
+        sampling={"n": 50_000},  # long enough for inputs to be split
     )
     expected = rig.undisturbed(sweep, slow)
     chance, kills, drivers = random.Random(seed), Counter(), []
@@ -35,10 +36,12 @@ def run(cluster, folder, victims, seed, scheme="fixed"):
         return [pid for node in cluster.nodes[1:] for pid in rig.actors_of(node)]
 
     def kill_actor():
-        rig.kill([chance.choice(sorted(rig.until(actors, "an actor")))])
+        alive = sorted(rig.until(actors, "an actor"))
+        rig.kill([alive[int(chance.random() * len(alive))]])
 
     def kill_node():
-        cluster.kill_node(chance.choice([n for n in cluster.nodes[1:] if rig.actors_of(n)]))
+        busy = rig.until(lambda: list(filter(rig.actors_of, cluster.nodes[1:])), "a busy node")
+        cluster.kill_node(busy[int(chance.random() * len(busy))])
         cluster.add_node(NODE_CPUS)
 
     def kill_driver():
@@ -52,6 +55,7 @@ def run(cluster, folder, victims, seed, scheme="fixed"):
             # Each kill meets a run that is under way, having recovered from the one before.
             before = draws()
             rig.until(lambda before=before: draws() > before and actors(), "more votes")
+            time.sleep(chance.uniform(0, pause))  # or every kill would come just after a commit
             {"actor": kill_actor, "node": kill_node, "driver": kill_driver}[victim]()
             kills[victim] += 1
         slow.unlink()

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,7 +118,8 @@ def test_the_pool_grows_past_a_node_that_cannot_load_and_a_node_that_leaves(
     joined = cluster.add_node(BLIND="1")
     driver.await_text("/mnt/models")
     assert re.search(r"on node .*/mnt/models.* Other workers carry on", driver.log)
-    cluster.drain_node(joined)
+    assert "libtorch" not in Path(f"/proc/{driver.pid}/maps").read_text()
+    cluster.kill_node(joined)
     (project / "slow").unlink()
 
     driver.ends_with(0)
@@ -126,7 +128,9 @@ def test_the_pool_grows_past_a_node_that_cannot_load_and_a_node_that_leaves(
 
 def test_chaos_changes_no_vote(cluster, tmp_path):
     cluster.keep(chaos.NODE_CPUS)
-    votes, expected, kills = chaos.run(cluster, tmp_path, ["actor", "node", "driver"], seed=0)
+    votes, expected, kills = chaos.run(
+        cluster, tmp_path, ["actor", "node", "driver"], seed=0, pause=0
+    )
     assert votes == expected
     assert kills["jobs lost"] >= 2
 
