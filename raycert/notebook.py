@@ -23,7 +23,7 @@ from raycert.store import schemas
 from raycert.sweep.certify import Certify
 from raycert.sweep.fields import Positive, Section, one_of
 from raycert.sweep.problems import Lines
-from raycert.sweep.reader import validated
+from raycert.sweep.reader import S, validated
 from raycert.sweep.sweep import Resources, Sampling
 from raycert.work import CellError, Piece
 
@@ -95,7 +95,7 @@ def predict(
     return np.where(established, winners, ABSTAIN)
 
 
-def _checked(kind: type[Section], **arguments: Any) -> Any:
+def _checked(kind: type[S], **arguments: Any) -> S:
     return validated(kind, arguments, Lines())
 
 

@@ -104,7 +104,7 @@ class Fixed(Scheme):
 
     def done(self, votes: pa.Table, certify: Certify) -> Ints:
         rows = self._unbroken(votes)
-        return rows.example[rows.stage == 1]
+        return rows.example.compress(rows.stage == 1)
 
     def evidence(self, votes: pa.Table, certify: Certify) -> Evidence:
         rows = self._unbroken(votes)
@@ -118,7 +118,7 @@ class Fixed(Scheme):
         """The paper's Algorithm 1: the top class's raw frequency, where that class is the label."""
         rows = self._unbroken(votes)
         right = (rows.stage == 1) & (rows.winners() == rows.label)
-        return rows.largest(rows.counts)[right] / self.n
+        return rows.largest(rows.counts).compress(right) / self.n
 
 
 class Adaptive(Scheme):

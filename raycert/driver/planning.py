@@ -46,7 +46,8 @@ class Plan:
         known = {record.cell_id: record for record in (earlier.cells if earlier else ())}
         current = []
         for cell in self.cells:
-            facts = _facts(cell) | {"examples": len(self.examples), "plan": plan_name}
+            facts = _facts(cell)
+            facts.update(examples=len(self.examples), plan=plan_name)
             found = known.pop(cell.id, None)  # it keeps what its preflight measured
             current.append(found.model_copy(update=facts) if found else CellRecord(**facts))
         superseded = [record.model_copy(update={"current": False}) for record in known.values()]

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import FrameType
 
 from raycert.driver.lane import TRIES
@@ -27,7 +27,7 @@ def inline(resources: Resources, tell: Callable[[str], None]) -> AbstractContext
 class Workers(ExitStack):
     def __init__(self, open_pool: OpenPool, resources: Resources, tell: Callable[[str], None]):
         super().__init__()
-        self._open = lambda: open_pool(resources, tell)
+        self._open = partial(open_pool, resources, tell)
         self._signal: int | None = None
 
     @cached_property

@@ -52,7 +52,9 @@ class Certify(Section):
     alpha: Annotated[Number, Field(ge=1e-12, lt=0.5)] = 0.001
     certificates: Several[Annotated[str, one_of(CERTIFICATES)]] = ("tv", "neyman_pearson")
     bound: Annotated[Bound, one_of(get_args(Bound))] = "one_class"
-    radii: dict[Norm, Radii] = Field({"l2": DEFAULT_RADII}, min_length=1, max_length=MAX_NORMS)
+    radii: dict[Norm, Radii] = Field(
+        default={"l2": DEFAULT_RADII}, min_length=1, max_length=MAX_NORMS
+    )
 
     @field_validator("certificates")
     @classmethod

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -12,6 +12,8 @@ from raycert.sweep.document import read_document
 from raycert.sweep.fields import Origin, Section, suggest
 from raycert.sweep.problems import Key, Lines, Problem
 from raycert.sweep.sweep import Sweep
+
+S = TypeVar("S", bound=BaseModel)
 
 _REMEDIES = {
     "missing": "is required: add it",
@@ -36,15 +38,15 @@ def read_sweep(
     return sweep
 
 
-def validated(kind: type[Any], content: object, lines: Lines, origin: Origin | None = None) -> Any:
+def validated(kind: type[S], content: object, lines: Lines, origin: Origin | None = None) -> S:
     """`content` as a section of a sweep, with pydantic's findings put in a user's words."""
     try:
         return kind.model_validate(content, context=origin)
     except ValidationError as error:
-        raise explained(kind, error, lines) from None
+        raise _explained(kind, error, lines) from None
 
 
-def explained(kind: type[BaseModel], error: ValidationError, lines: Lines) -> InputError:
+def _explained(kind: type[BaseModel], error: ValidationError, lines: Lines) -> InputError:
     found = error.errors()
     inner = {detail["loc"][:end] for detail in found for end in range(len(detail["loc"]))}
     return lines.error(
