@@ -118,7 +118,7 @@ class Fixed(Scheme):
         """The paper's Algorithm 1: the top class's raw frequency, where that class is the label."""
         rows = self._unbroken(votes)
         right = (rows.stage == 1) & (rows.winners() == rows.label)
-        return rows.largest(rows.counts).compress(right) / self.n
+        return np.asarray(rows.largest(rows.counts)[right] / self.n)
 
 
 class Adaptive(Scheme):

@@ -106,8 +106,8 @@ def _findings(ahead: list[Forecast], trials: list[Preflight | str]) -> Iterator[
             continue
         yield from (f"Warning: {cell.title}: {warning}" for warning in trial.warnings)
         if trial.disagreement is not None:
-            precision = cell.model.precision
-            yield f"{cell.title}: {trial.disagreement:.2%} of {precision} votes differ from float32."
+            votes = f"{trial.disagreement:.2%} of {cell.model.precision} votes"
+            yield f"{cell.title}: {votes} differ from float32."
 
 
 def _row(ahead: Forecast, *values: str) -> Row:

@@ -51,6 +51,7 @@ def _notes(results: Results, found: dict[str, Any]) -> Iterator[str]:
     names = {cell.cell_id: cell_name(cell) for cell in results.manifest.cells}
     for failure in found["failures"][:MOST_FAILURES]:
         which = "" if failure["example"] is None else f", example {failure['example']}"
-        yield f"Failed: {names.get(failure['cell_id'], failure['model'])}{which}: {failure['reason']}"
+        name = names.get(failure["cell_id"], failure["model"])
+        yield f"Failed: {name}{which}: {failure['reason']}"
     if len(found["failures"]) > MOST_FAILURES:
         yield f"All {len(found['failures']):,} failures are in the run's 'failures' table."

@@ -21,7 +21,9 @@ class Noise(Section):
         given = [key for key in ("sigma", "r", "b", "std") if getattr(self, key)]
         choice = f"'{own}' (its own parameter) or 'std' (the deviation of each coordinate)"
         if "sigma" in given and own != "sigma":
-            raise ValueError(f"papers differ on what 'sigma' means for {self.measure}: use {choice}")
+            raise ValueError(
+                f"papers differ on what 'sigma' means for {self.measure}: use {choice}"
+            )
         if given not in ([own], ["std"]):
             raise ValueError(f"give {self.measure} exactly one of {choice}")
         return self
