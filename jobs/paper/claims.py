@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, stats
 
 import raycert
 from jobs.paper.measurements import Method, Votes, accuracy, levels, times_earlier
@@ -87,8 +87,10 @@ def _against_kl(cell: Votes) -> str:
 
 
 def _algorithm1(cells: list[Votes]) -> str:
-    excess = 100 * np.array([cell.algorithm1_excess for cell in cells])
+    excess = 100 * max(cell.algorithm1_excess for cell in cells)
+    n, p = 1000, 0.9
     return (
-        f"At the sweeps' radii, Algorithm 1 is at most {excess.min():.1f} to {excess.max():.1f} "
-        f"points above the certified accuracy, depending on which of the {len(cells)} cells."
+        f"At the sweeps' radii, Algorithm 1 is up to {excess:.1f} points above the certified "
+        f"accuracy. At pA = {p} and n = {n}, it overstates the radius "
+        f"{stats.binom.sf(n * p, n, p):.0%} of the time."
     )

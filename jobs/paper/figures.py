@@ -39,8 +39,8 @@ def figure3(cells: list[Votes], path: Path) -> None:
                 name, colour, dashes = UNIFORM[cell.measure]
                 _curve(axes, cell.radii(), f"uniform on the {name}, TV", color=colour, ls=dashes)
             ratios = (f"{UNIFORM[c.measure][0]} {times_earlier(c, gaussian):.1f}x" for c in uniform)
-            text = f"cut-off earlier: {', '.join(ratios)}"
-            axes.text(0.02, 0.985, text, transform=axes.transAxes, va="top", fontsize=9)
+            text = f"{', '.join(ratios)} earlier"
+            axes.text(0.99, 0.99, text, transform=axes.transAxes, ha="right", va="top", fontsize=9)
     grid[0, 0].set_ylabel(f"r = $\\sigma$, as in the paper\n{ACCURACY}")
     grid[1, 0].set_ylabel(f"equal deviation in each pixel\n{ACCURACY}")
     legend = grid[0, 0].get_legend_handles_labels()

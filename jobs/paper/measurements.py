@@ -23,7 +23,8 @@ CLOSED_FORMS = {
     "hockey_stick": "hockey-stick",
     "neyman_pearson": "Neyman-Pearson",
 }
-DUAL_STEPS = (1, 3, 10, 30, 100)
+DUAL_STEPS = (1, 3, 10, 100)
+ROUNDS = 15
 TITLES = {"fashion_mnist": "Fashion-MNIST", "mnist": "MNIST", "cifar10": "CIFAR-10"}
 
 
@@ -60,7 +61,7 @@ class Method(NamedTuple):
     name: str
     radii: Reals
     seconds: float  # of CPU time, for all the examples
-    steps: int | None  # None for a closed form
+    steps: int  # 0 for a closed form
 
 
 def cells_of(run: raycert.Run) -> list[Votes]:
@@ -107,21 +108,19 @@ def times_earlier(cell: Votes, gaussian: Votes) -> float:
 
 def compare_methods(cell: Votes) -> list[Method]:
     """Each way to turn the same bounds into radii."""
-    closed = [
-        _timed(name, partial(cell.radii, certificate), None)
-        for certificate, name in CLOSED_FORMS.items()
-    ]
-    duals = [
-        _timed(
-            f"KL dual, {steps} step{'s' * (steps > 1)}",
-            partial(cell.apply, partial(raycert.divergence_dual_radius, steps=steps)),
-            steps,
+    calls = [(name, partial(cell.radii, key), 0) for key, name in CLOSED_FORMS.items()]
+    for steps in DUAL_STEPS:
+        dual = partial(raycert.divergence_dual_radius, steps=steps)
+        calls.append(
+            (f"KL dual, {steps} step{'s' * (steps > 1)}", partial(cell.apply, dual), steps)
         )
-        for steps in DUAL_STEPS
+    # The methods take turns, so that a busy spell of the machine slows them all alike.
+    rounds = [[_seconds(radii) for _, radii, _ in calls] for _ in range(ROUNDS)]
+    return [
+        Method(name, radii(), min(times), steps)
+        for (name, radii, steps), times in zip(calls, zip(*rounds, strict=True), strict=True)
     ]
-    return closed + duals
 
 
-def _timed(name: str, radii: Callable[[], Reals], steps: int | None) -> Method:
-    seconds = min(timeit.repeat(radii, timer=time.process_time, repeat=20, number=1))
-    return Method(name, radii(), seconds, steps)
+def _seconds(call: Callable[[], Reals]) -> float:
+    return min(timeit.repeat(call, timer=time.process_time, repeat=2, number=1))

@@ -83,7 +83,6 @@ def table(all_findings: Sequence[Findings], norm: str, grid: Sequence[float]) ->
         ["model", "noise", "accuracy"],
         [radius_name(radius) for radius in grid],
         rows,
-        ["The true robust accuracy lies between the best certificate's and that under attack."],
     )
 
 
@@ -104,4 +103,5 @@ def verdict(all_findings: Sequence[Findings], alpha: float) -> Iterator[str]:
             "rely on this table: derive it again with 'raycert certify', and attack that."
         )
     else:
+        yield "The true robust accuracy lies between the best certificate's and that under attack."
         yield f"Broke {broken:,} of {attacked}, no more than alpha={alpha:g} explains."

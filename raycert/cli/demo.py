@@ -35,7 +35,7 @@ def _next_steps(sweep: Path) -> str:
     steps = {
         "Draw it": f"report {run} --html report.html",
         "Sign it off": f"check {run} --norm l1 --radius 0.2 --min-accuracy 0.5",
-        "Try to break it": f"attack {run}",
+        "Try to break it": f"attack {run} --examples 20",
         "Edit the sweep, and pay only for what is new": f"submit {_argument(str(sweep))}",
     }
     return "".join(f"\n{why}:\n  raycert {step}" for why, step in steps.items())

@@ -35,6 +35,8 @@ class TrainingSet:
         self._indices, self._labels = indices[keep], torch.from_numpy(labels[keep]).to(device)
         self.num_classes = max(2, 1 + int(max(labels.max(), held_labels.max())))
         fits = 4 * len(self) * math.prod(self.shape) <= MOST_BYTES_HELD
+        if fits:
+            tell(f"Reading {len(self):,} training examples.")
         self._held = self._read(range(len(self))) if fits else None
 
     def __len__(self) -> int:
