@@ -63,7 +63,7 @@ class Tuner:
         self._known = known
         self._all = REWRITES.get(device.type, ())
         # A first guess: what stays in a core's cache, or fills a GPU.
-        rows = (2**16 if device.type == "cpu" else 2**23) // d
+        rows = (2**17 if device.type == "cpu" else 2**23) // d
         self._restart(batch_size or min(_LARGEST_BATCH, 1 << max(1, rows.bit_length() - 1)))
 
     def has_more_to_try(self, draws_ahead: int) -> bool:

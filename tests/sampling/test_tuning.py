@@ -19,7 +19,7 @@ from raycert.work import Piece
 from tests.sampling.toys import Function, Residual, on_each_device, randomized, reader, votes
 
 NOISE = Gaussian(1.0)
-D = 2**10  # so that the first batch has 64 rows
+D = 2**11  # so that the first batch has 64 rows
 
 
 @pytest.fixture

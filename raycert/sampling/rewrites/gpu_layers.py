@@ -55,8 +55,11 @@ class CudnnConv(FoldedConv):
         # cuDNN picks a kernel for each shape, and torch does not say whether its ReLU keeps NaN.
         key = len(x), self._kind(x, residual)
         if key not in self._keeps_nan:
-            spoilt = self._in_cudnn(x, torch.full_like(self.bias, math.nan), residual)
-            self._keeps_nan[key] = bool(spoilt.isnan().all())
+            try:
+                spoilt = self._in_cudnn(x, torch.full_like(self.bias, math.nan), residual)
+                self._keeps_nan[key] = bool(spoilt.isnan().all())
+            except RuntimeError:  # it has no kernel for this shape and type, or no room for one
+                self._keeps_nan[key] = False
         return self._keeps_nan[key]
 
     def _kind(self, x: Tensor, residual: Tensor | None) -> object:

@@ -17,7 +17,7 @@ def _finish(y, residual, out, at, inside, RELU: tl.constexpr):
 @triton.jit
 def _nearest_tf32(x):
     # The matrix units drop the last 13 bits, which would shrink every layer's output a little.
-    rounded = (x.to(tl.int32, bitcast=True) + 0x1000).to(tl.float32, bitcast=True)
+    rounded = ((x.to(tl.int32, bitcast=True) + 0x1000) & -0x2000).to(tl.float32, bitcast=True)
     return tl.where(x == x, rounded, x)
 
 

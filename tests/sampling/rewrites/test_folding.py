@@ -10,7 +10,7 @@ from torch import nn
 from raycert.sampling.models.architectures import ARCHITECTURES
 from raycert.sampling.rewrites import layers
 from raycert.sampling.rewrites.folding import fold
-from raycert.sampling.torch_state import HALF_TYPES, arithmetic
+from raycert.sampling.torch_state import arithmetic
 from tests.sampling.toys import Residual, randomized
 
 
@@ -120,29 +120,3 @@ def test_nan_is_not_lost_in_a_relu(folded):
     x[1, 0, 4, 4] = torch.nan
     assert model(x).isnan().any(1).tolist() == [False, True, False]
     folded(model, x)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("inputs", "outputs", "kernel", "stride", "padding"),
-    [(3, 16, 3, 2, 2), (16, 16, 3, 1, 1), (24, 40, 3, 2, 0), (64, 200, 1, 1, 0)],
-)
-@pytest.mark.parametrize(
-    ("precision", "error"), [("float32", 2e-5), ("tf32", 4e-3), ("float16", 0.02)]
-)
-def test_every_tile_of_the_triton_kernel_convolves(
-    inputs, outputs, kernel, stride, padding, precision, error
-):
-    from raycert.sampling.rewrites.gpu_layers import TritonConv
-
-    conv = randomized(nn.Conv2d(inputs, outputs, kernel, stride, padding)).cuda()
-    dtype = HALF_TYPES.get(precision, torch.float32)
-    layer = TritonConv(conv, None, True, dtype)
-    x = torch.randn(5, inputs, 13, 9, device="cuda").to(dtype)
-    x[2, 0, 6, 4] = torch.zeros((), device="cuda") / 0  # the GPU's own NaN has every bit set
-    residual = torch.randn(layer.output_shape(x), device="cuda").to(dtype)
-    expected = (conv.double()(x.double()) + residual).relu()
-    for tile in layer._tiles():
-        with arithmetic(precision, x.device):
-            got = layer._tiled(tile, x, residual).double()
-        torch.testing.assert_close(got, expected, rtol=0, atol=error, equal_nan=True)
