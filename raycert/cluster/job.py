@@ -1,5 +1,6 @@
 """A sweep as a Ray job: starting it, and following it to its end."""
 
+import re
 import shlex
 import shutil
 import time
@@ -20,6 +21,7 @@ LOG_BYTES_PER_SECOND = 100_000  # the log comes whole each time, so a long one i
 SILENCE_SECONDS = 120.0
 STOPPED = 143
 
+_RAYS_OWN = re.compile(r"^Running entrypoint for job |\tINFO job_manager\.py")
 _UNDER_WAY = ("PENDING", "RUNNING")
 # Anyone with the token can read these back, so nothing of this machine's environment goes in.
 _VARIABLES = {
@@ -49,7 +51,7 @@ class RayJob:
             return
         for path in upload.left_behind:
             tell(f"Note: {path} is not uploaded, so every node must have it.")
-        tell(f"Uploading the sweep and {len(upload.files):,} files ({len(archive) / 1e6:.1f} MB).")
+        tell(f"Uploading the sweep and {len(upload.files):,} files ({len(archive) >> 10:,} KiB).")
         head.upload(archive)
         self.name = f"raycert-{uuid.uuid4().hex[:10]}"
         version, width = metadata.version("raycert"), shutil.get_terminal_size().columns
@@ -106,10 +108,11 @@ class RayJob:
                 time.sleep(POLL_SECONDS)
 
     def _relay(self, progress: str, whole: bool) -> None:
-        lines = progress.splitlines() if whole else progress.split("\n")[:-1]
+        *lines, unfinished = progress.split("\n")
+        lines += [unfinished] if whole and unfinished else []
         for line in lines[self._told :]:
-            if not line.startswith("Running entrypoint for job "):
-                self._tell(line)
+            if not _RAYS_OWN.search(line):
+                self._tell(line.expandtabs())
         self._told = max(self._told, len(lines))
 
     def _ending(self, state: dict[str, Any], conclusion: str) -> Ending:
@@ -124,7 +127,9 @@ class RayJob:
         if code == 0 or (conclusion and code == 1):
             return Ending(code, conclusion)
         said = str(state.get("message")).partition("\n")[0]
-        cause = said if code is None else f"exit code {code}"
+        cause = {None: said, -9: "killed, perhaps for want of memory"}.get(
+            code, f"exit code {code}"
+        )
         raise RaycertError(
             f"job {self.name} failed ({cause}). What was stored is intact: the same command resumes"
         )

@@ -18,6 +18,7 @@ from typing import Any
 from raycert import data, locations, usercode
 from raycert.errors import InputError
 from raycert.sweep import expand
+from raycert.sweep.dataset import Dataset
 from raycert.sweep.document import read_document
 from raycert.sweep.fields import Origin, missing
 from raycert.sweep.problems import Key, Lines, Problem
@@ -189,11 +190,7 @@ class Upload:
             return None
         # A job would download a named set to one node's temporary folder.
         download = bool(spec.root) and not _is_absolute(str(typed["root"]))
-        if (
-            spec.root
-            and not download
-            and (locations.is_uri(spec.root) or not data.stored_files(spec))
-        ):
+        if spec.root and not download and not _holds_named_set(spec):
             return None
         try:
             examples = data.open_dataset(spec, download=download)
@@ -217,6 +214,10 @@ def _as_in_job(content: Any, lines: Lines) -> Sweep:
     sweep: Sweep = validated(Sweep, content, lines, Origin(Path(), lambda *_: True))
     sweep._lines = lines
     return sweep
+
+
+def _holds_named_set(spec: Dataset) -> bool:
+    return not locations.is_uri(str(spec.root)) and bool(data.stored_files(spec))
 
 
 def _is_absolute(typed: str) -> bool:

@@ -1,4 +1,4 @@
-"""The long chaos test: `python -m tests.benchmarks.chaos [SEED]`. It takes about ten minutes."""
+"""The long chaos test: `python -m tests.benchmarks.chaos [SEED]`. It takes about seven minutes."""
 
 import sys
 import tempfile

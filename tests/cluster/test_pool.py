@@ -103,7 +103,7 @@ def tries(pool):
     for _ in range(100):
         for _, result in pool.step(lambda _: waiting.pop() if waiting else None):
             results.append(result)
-            waiting += [UNIT] * isinstance(result, Lost)
+            waiting.extend([UNIT] * isinstance(result, Lost))
     return results
 
 

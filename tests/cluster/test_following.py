@@ -1,0 +1,91 @@
+"""How a job's end is told, from a head that plays back what real ones have answered."""
+
+import pytest
+
+import raycert
+from raycert import api
+from raycert.cluster import job as module
+from raycert.cluster.entrypoint import CONCLUSION
+from raycert.cluster.head import NoAnswer
+from tests import runs
+from tests.cluster import rig
+
+RUNNING = {"status": "RUNNING"}
+SILENT = None, None
+
+
+class Head:
+    address = "http://head:8265"
+
+    def __init__(self, looks):
+        self._looks = list(looks)
+
+    def jobs(self):
+        return []
+
+    def upload(self, archive):
+        pass
+
+    def start(self, *_):
+        pass
+
+    def job(self, name):
+        state, self._log = self._looks.pop(0) if len(self._looks) > 1 else self._looks[0]
+        if state is None:
+            raise NoAnswer("no Ray head answers")
+        return state
+
+    def log(self, name):
+        if self._log is None:
+            raise NoAnswer("the head answered 500")
+        return self._log
+
+
+def ended(code, message=""):
+    status = "SUCCEEDED" if code == 0 else "FAILED"
+    return {"status": status, "driver_exit_code": code, "message": message}
+
+
+@pytest.fixture
+def sweep(project):
+    return rig.write_sweep(project / "sweep.yaml", project / "run")
+
+
+@pytest.fixture
+def play(monkeypatch):
+    monkeypatch.setattr(module, "POLL_SECONDS", 0)
+    monkeypatch.setattr(module, "SILENCE_SECONDS", 0.2)
+    return lambda *looks: monkeypatch.setattr(api, "Head", lambda _: Head(looks))
+
+
+def test_each_line_is_told_once_and_whole_across_a_silence(play, sweep):
+    log = f"Running entrypoint for job x: y\nError: a model's print\n\x1b[2Jtwo\n{CONCLUSION}\ntable\n"
+    play(*((RUNNING, log[:end]) for end in range(len(log))), SILENT, (ended(1), log))
+    result = runs.raycert("submit", sweep, "--address", Head.address)
+    assert result.stderr.splitlines()[2:] == ["Error: a model's print", r"\x1b[2Jtwo"]
+    assert (result.stdout, result.exit_code) == ("table\n", 1)
+
+
+@pytest.mark.parametrize(
+    ("look", "message"),
+    [
+        ((ended(-9), "progress\n"), "killed, perhaps for want of memory"),
+        ((ended(1), "Traceback\n"), "failed (exit code 1)"),
+        ((ended(None, "The supervisor died\nat length"), None), "failed (The supervisor died)"),
+        (SILENT, "may still be running.\nFollow it"),
+    ],
+)
+def test_a_job_that_never_concludes_is_a_failure(play, sweep, look, message):
+    play(look)
+    result = runs.raycert("submit", sweep, "--address", Head.address)
+    assert (result.stdout, result.exit_code) == ("", 1)
+    assert message in result.stderr
+
+
+def test_python_never_takes_a_local_run_for_the_clusters(play, sweep):
+    play((ended(0), f"{CONCLUSION}\nthe table\n"))
+    with pytest.raises(raycert.RaycertError, match=r"(?s)cannot read its output .*the table"):
+        raycert.submit(sweep, address=Head.address)
+    raycert.submit(sweep, inline=True)
+    with pytest.raises(raycert.RaycertError, match="another sweep's run"):
+        raycert.submit(sweep, address=Head.address)
