@@ -9,8 +9,7 @@ from torch import Tensor
 
 from raycert.attack.adversary import Adversary
 from raycert.attack.findings import Break, Findings, confirmation_error
-from raycert.attack.geometry import length
-from raycert.attack.targets import Claim, Subject, Target
+from raycert.attack.targets import Subject, Target
 from raycert.errors import InputError
 from raycert.maths.norms import parse_norm
 from raycert.report.wording import cell_name
@@ -77,19 +76,15 @@ class Audit:
             low, high = 0, len(grid)
             if claim:
                 findings.attacked += 1
-                distance = _distance_of_break(adversary, x, claim, q)
-                if distance is not None:
-                    findings.breaks.append(Break(subject.index, norm, claim.radius, distance))
+                radius = min(claim.radius, FARTHEST)
+                holds = adversary.overturn(x, claim.prediction, radius, q) is None
+                if not holds:
+                    findings.breaks.append(Break(subject.index, norm, claim.radius))
                 if claim.prediction == label:
                     certified = bisect_left(grid, claim.radius)
                     findings.certified[norm][:certified] += 1
-                    low, high = (certified, high) if distance is None else (0, certified)
+                    low, high = (certified, high) if holds else (0, certified)
             findings.survived[norm][: _survived(adversary, x, label, q, grid, low, high)] += 1
-
-
-def _distance_of_break(adversary: Adversary, x: Tensor, claim: Claim, q: float) -> float | None:
-    found = adversary.overturn(x, claim.prediction, min(claim.radius, FARTHEST), q)
-    return None if found is None else length(found.double() - x.double(), q)
 
 
 def _survived(

@@ -25,7 +25,6 @@ class Break(NamedTuple):
     example: int
     norm: str
     radius: float
-    distance: float
 
 
 @dataclass

@@ -89,7 +89,8 @@ def targets(
 
 
 def _rebuilt(record: CellRecord, cells: Sequence[Cell]) -> Cell:
-    alike = (cell for cell in cells if cell.measure.name == record.measure)
+    same_name_first = sorted(cells, key=lambda cell: cell.name != record.model)
+    alike = (cell for cell in same_name_first if cell.measure.name == record.measure)
     for cell in (replace(c, state=record.state) for c in alike if c.measure.scale == record.scale):
         if cell.id == record.cell_id:
             return cell
