@@ -29,7 +29,8 @@ Kind = Literal["built_in", "torchvision", "timm", "exported", "file", "module"]
 
 _PRIVATE = "_raycert_builder_"
 _loads = itertools.count()
-_imported: dict[str, str] = {}  # installed module: the text that this process ran
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_imported: dict[str, tuple[str | None, ModuleType]] = {}  # each with the text that it ran
 
 
 class _Source(NamedTuple):
@@ -225,11 +226,16 @@ def _installed_file(module: str) -> Path:
 
 
 def _import_installed(name: str, source: _Source) -> ModuleType:
-    ran = _imported.setdefault(name, source.text)
-    module = importlib.import_module(name)
-    if ran != source.text:
+    """The module as its file stands now, even if the user imported it before an edit."""
+    if name not in _imported:
+        # A library is not edited in place, and may not survive being run twice.
+        in_doubt = name in sys.modules and _LIBRARY_FOLDERS.isdisjoint(source.path.parts)
+        _imported[name] = None if in_doubt else source.text, importlib.import_module(name)
+    ran, module = _imported[name]
+    if ran != source.text and module.__spec__:
+        module = importlib.util.module_from_spec(module.__spec__)
         _run(source, module)
-        _imported[name] = source.text
+        _imported[name] = source.text, module
     return module
 
 

@@ -48,7 +48,7 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class Identify:
-    """Build an opaque cell's model and hash its tensors. Answered by that hash."""
+    """Build a cell's model. Answered by its `Identity`."""
 
     cell: Cell
 
@@ -69,6 +69,12 @@ class Unit:
     cell: Cell
     pieces: tuple[Piece, ...]  # those of one example stand together
     draws_ahead: int  # roughly what this worker has yet to draw from this classifier
+
+
+@dataclass(frozen=True)
+class Identity:
+    state: str  # as in `Cell`
+    behaviour: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -93,7 +99,7 @@ class Sampled:
 
 
 Job = Identify | Probe | Unit
-Answer = str | Preflight | Sampled
+Answer = Identity | Preflight | Sampled
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from raycert.report import notes
 from raycert.report.gate import Gate, Verdict, allowance
 from raycert.report.questions import Questions
 from raycert.report.report import Report
-from raycert.report.wording import cell_name, printable
+from raycert.report.wording import cell_name, printable, some
 
 
 @click.command()
@@ -34,10 +34,16 @@ def check(
         raise InputError("--confidence must be at least 0.5 and under 1: 0.95 is usual")
     questions = Questions(flags["alpha"], flags["certificate"], (norm,), (repr(radius),))
     report = Report(questions.put_to([read_results(run)]), selection_of(flags))
+    judged = {curve.cell.cell_id for curve in report.curves}
+    if skipped := [cell_name(s.cell) for _, s in report.sources if s.cell.cell_id not in judged]:
+        raise InputError(f"{some(skipped)} has no {norm} radii: choose other logs with --model")
+    refused = {row["cell_id"] for row in report.failures if row["example"] is None}
     gate = Gate(radius, min_accuracy, confidence, checks=len(report.curves))
     verdicts = []
     for curve in report.curves:
         verdict, why = gate.judge(curve)
+        if curve.cell.cell_id in refused:  # its earlier votes may be void too
+            verdict, why = Verdict.UNDECIDED, "The latest submit failed on this whole cell."
         verdicts.append(verdict)
         _say(f"{verdict.name}: {cell_name(curve.cell)}, {curve.certificate}. {why}")
     covered = dict.fromkeys(map(allowance, report.curves))

@@ -83,7 +83,8 @@ def export(
             "a log holds one cell: give a folder as --output, or use --model, --measure or --scale "
             f"to choose among: {some([cell_name(cell) for cell in cells], most=20)}"
         )
-    for (_, found), name in zip(report.sources, file_names(cells), strict=True):
+    names = file_names(cells, next(iter(results.manifest.certify.radii)))
+    for (_, found), name in zip(report.sources, names, strict=True):
         text = "".join(log_lines(log_rows(results.store, found)))
         if output is None:
             click.echo(text, nl=False)

@@ -48,5 +48,5 @@ def probe(plan: Plan, forecasts: list[Forecast]) -> list[Preflight | str]:
         answers = pool.gather(jobs)
     return [
         (label_mismatch(plan, answer) or answer) if isinstance(answer, Preflight) else str(answer)
-        for answer in (answers[job.cell.id] for job in jobs)
+        for answer in answers
     ]

@@ -38,6 +38,10 @@ class Lane:
         return not self.in_flight and (self.error is not None or not self.ledger.left)
 
     @property
+    def has_votes(self) -> bool:
+        return bool(self.draws or self.ledger.done)
+
+    @property
     def examples_left(self) -> float:
         """In fractions of an example, so that progress shows while a long one is sampled."""
         if self.error is not None:
@@ -115,7 +119,7 @@ class Lane:
         else:
             self.ledger.set_aside(pieces[0].example, f"failed {TRIES} times: {reason}")
             self._given_up += 1
-            if self._given_up >= HOPELESS and not self.draws:
+            if self._given_up >= HOPELESS and not self.has_votes:
                 self.error = f"every example so far has failed: {reason}"
 
 

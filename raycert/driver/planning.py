@@ -49,6 +49,8 @@ class Plan:
             facts = _facts(cell)
             facts.update(examples=len(self.examples), plan=plan_name)
             found = known.pop(cell.id, None)  # it keeps what its preflight measured
+            if not (found and found.num_classes and found.behaviour):
+                facts["behaviour"] = cell.behaviour  # fixed from the first preflight on
             current.append(found.model_copy(update=facts) if found else CellRecord(**facts))
         superseded = [record.model_copy(update={"current": False}) for record in known.values()]
         return Manifest(

@@ -1,11 +1,10 @@
 """The main job: plan, skip what is stored, dispatch, commit."""
 
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 
 from raycert.analysis.results import Results
-from raycert.driver import advice
+from raycert.driver import advice, identities
 from raycert.driver.lane import Lane
 from raycert.driver.ledger import Ledger
 from raycert.driver.planning import Plan, earlier_manifest, make_plan
@@ -39,8 +38,8 @@ def submit(sweep: Sweep, open_pool: OpenPool) -> Results:
         Workers(open_pool, sweep.resources, progress.tell) as workers,
     ):
         earlier = earlier_manifest(store)
-        cells, errors = workers.identified(plan.cells)
-        plan = replace(plan, cells=cells)
+        plan, errors = identities.identified(plan, workers)
+        identities.refuse_changed_behaviour(plan, earlier)
         manifest = plan.manifest(store.write_plan(plan.examples), earlier)
         recorder = Recorder(store, manifest, progress.tell)
         recorder.patience = min(recorder.patience, sweep.resources.wait_timeout)
@@ -48,7 +47,7 @@ def submit(sweep: Sweep, open_pool: OpenPool) -> Results:
         results = _Session(schedule, workers, recorder, progress).run()
 
     lanes = schedule.lanes.values()
-    if all(lane.error and not lane.draws for lane in lanes):
+    if all(lane.error and not lane.has_votes for lane in lanes):
         reasons = {lane.error: f"{lane.cell.title}: {lane.error}" for lane in reversed(lanes)}
         raise InputError("\n  ".join(["nothing can be certified", *reversed(reasons.values())]))
     return results

@@ -5,15 +5,13 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import replace
 from functools import cached_property, partial
 from types import FrameType
 
 from raycert.driver.lane import TRIES
 from raycert.errors import Interrupted
-from raycert.sweep.cells import Cell
 from raycert.sweep.sweep import Resources
-from raycert.work import Answer, CellError, Identify, Job, Lost, Pool
+from raycert.work import Answer, CellError, Job, Lost, Pool
 
 OpenPool = Callable[[Resources, Callable[[str], None]], AbstractContextManager[Pool]]
 
@@ -42,35 +40,23 @@ class Workers(ExitStack):
         if self._signal is not None:
             raise Interrupted(self._signal)
 
-    def gather(self, jobs: Iterable[Job]) -> dict[str, Answer | CellError]:
-        """The answers to one job per cell, by `Cell.id`."""
-        waiting = deque(jobs)
-        expected = len(waiting)
-        answers: dict[str, Answer | CellError] = {}
-        losses: Counter[str] = Counter()
-        while len(answers) < expected:
+    def gather(self, jobs: Iterable[Job]) -> list[Answer | CellError]:
+        """The answer to each job, in order."""
+        asked = list(jobs)
+        waiting = deque(asked)
+        answers: dict[int, Answer | CellError] = {}
+        losses: Counter[int] = Counter()
+        while len(answers) < len(asked):
             for job, result in self.pool.step(lambda _: waiting.popleft() if waiting else None):
-                losses[job.cell.id] += isinstance(result, Lost)
+                losses[id(job)] += isinstance(result, Lost)
                 if not isinstance(result, Lost):
-                    answers[job.cell.id] = result
-                elif losses[job.cell.id] < TRIES:
+                    answers[id(job)] = result
+                elif losses[id(job)] < TRIES:
                     waiting.append(job)
                 else:
-                    answers[job.cell.id] = CellError(f"failed {TRIES} times: {result.reason}")
+                    answers[id(job)] = CellError(f"failed {TRIES} times: {result.reason}")
             self.check_signal()
-        return answers
-
-    def identified(self, cells: list[Cell]) -> tuple[list[Cell], dict[str, str]]:
-        """The cells with their builders' own weights hashed in, and why some would not build."""
-        opaque = {cell.classifier_id: cell for cell in cells if cell.is_opaque}
-        answers = self.gather(map(Identify, opaque.values()))
-        found, errors = [], {}
-        for cell in cells:
-            answer = answers[opaque[cell.classifier_id].id] if cell.is_opaque else None
-            if isinstance(answer, CellError):
-                errors[cell.id] = str(answer)
-            found.append(replace(cell, state=answer) if isinstance(answer, str) else cell)
-        return found, errors
+        return [answers[id(job)] for job in asked]
 
     @contextmanager
     def _noting_signals(self) -> Iterator[None]:

@@ -35,9 +35,10 @@ def log_rows(store: Store, found: CellResults | LogResults) -> pa.Table:
     )
 
 
-def file_names(cells: list[CellRecord | LogRecord]) -> list[str]:
+def file_names(cells: list[CellRecord | LogRecord], norm: str) -> list[str]:
     """A safe name for each cell, from which `import` reads the model and sigma back."""
-    stems = [_stem(cell) for cell in cells]
+    # A log does not record its norm, and readers assume l2.
+    stems = [_stem(cell) if norm == "l2" else f"{norm}_{_stem(cell)}" for cell in cells]
     folded = [stem.lower() for stem in stems]
     return [
         f"{cell.cell_id}_{stem}.tsv" if folded.count(stem.lower()) > 1 else f"{stem}.tsv"

@@ -7,7 +7,8 @@ import torch
 
 from raycert.data import Examples, open_dataset
 from raycert.errors import InputError
-from raycert.sampling.models import Classifier, load_classifier, state_digest
+from raycert.sampling.identify import identify
+from raycert.sampling.models import Classifier, load_classifier
 from raycert.sampling.preflight import preflight
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import seeded
@@ -31,7 +32,8 @@ class Worker:
         """Raises `CellError` if no example of the job's cell can be sampled."""
         cell = job.cell
         if isinstance(job, Identify):
-            return state_digest(_load(cell))
+            self._sampler = None
+            return identify(_load(cell), cell.shape, self._device)
         read = self._examples(cell).read
         sampler = self._sampler_of(cell)
         seed = cell.sampling.seed

@@ -35,7 +35,8 @@ class CellRecord(BaseModel):
     warnings: tuple[str, ...] = ()
 
     plan: str = Field(pattern=r"^[0-9a-f]{16}$")  # names the table of planned examples
-    state: str | None = None  # see `Cell.state`
+    state: str | None = None  # see `Cell`
+    behaviour: tuple[float, ...] = ()
 
 
 class LogRecord(BaseModel):

@@ -41,6 +41,8 @@ class Cell:
     sampling: Sampling
     # The hash of the built tensors, for a builder that brings its own weights: see `is_opaque`.
     state: str | None = None
+    # Some logits for fixed inputs. They carry rounding, so they are compared and never hashed.
+    behaviour: tuple[float, ...] = ()
 
     @property
     def dim(self) -> int:
@@ -63,31 +65,40 @@ class Cell:
         """Whether only building the model can tell which weights it has."""
         return any(network.weights is None for network in self.model.networks)
 
+    @property
+    def must_be_built(self) -> bool:
+        """Whether the model could change while the files that are hashed stay the same."""
+        kinds = {usercode.kind(network.build) for network in self.model.networks}
+        return self.is_opaque or not kinds.isdisjoint({"file", "module"})
+
     @cached_property
     def classifier_id(self) -> str:
-        """Equal for cells that can share one loaded classifier."""
-        networks = [
-            _network_identity(network, digests)
-            for network, digests in zip(self.model.networks, self.digests, strict=True)
-        ]
-        return _digest(
-            networks=networks,
-            model=_fields(self.model, MODEL_IDENTITY),
-            clamp=self.dataset.bounds if self.model.clamp else None,
-            shape=self.shape,
-            state=self.state,
-        )
+        """Equal for cells that can share one loaded classifier. It is never stored."""
+        # Two copies of one builder may each read the files that lie beside them.
+        builders = [network.build for network in self.model.networks]
+        return _digest(classifier=self._classifier, builders=builders)
 
     @cached_property
     def id(self) -> str:
         sampling = self.sampling
         return _digest(
             dataset=_fields(self.dataset, DATASET_IDENTITY),
-            classifier=self.classifier_id,
+            classifier=self._classifier,
             measure=[self.measure.name, float(self.measure.scale)],
             sampling=[sampling.scheme, sampling.n, sampling.seed],
             n0=sampling.n0 if sampling.scheme == "fixed" else None,
         )
+
+    @property
+    def _classifier(self) -> dict[str, Any]:
+        networks = zip(self.model.networks, self.digests, strict=True)
+        return {
+            "networks": [_network_identity(network, digests) for network, digests in networks],
+            "model": _fields(self.model, MODEL_IDENTITY),
+            "clamp": self.dataset.bounds if self.model.clamp else None,
+            "shape": self.shape,
+            "state": self.state,
+        }
 
 
 def rounded_std(measure: Measure, d: int) -> float:

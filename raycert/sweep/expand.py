@@ -15,6 +15,8 @@ from raycert.sweep.model import Model, Network
 from raycert.sweep.problems import Key, Problem
 from raycert.sweep.sweep import Sweep
 
+_TWIN = "is the same classifier as '{}', under the same noise: remove one"
+
 
 class Variant(NamedTuple):
     """A model under one measure, with its placeholders filled in."""
@@ -62,17 +64,21 @@ def cells(sweep: Sweep, shape: tuple[int, ...]) -> list[Cell]:
             for network, key in zip(model.networks, keys, strict=False)
         )
         found.append(Cell(name, sweep.dataset, shape, model, digests, measure, sweep.sampling))
-    if problems := problems or list(_twins(found)):
+    if problems:
         raise sweep._lines.error(problems)
+    # Until they are built, equal builders in two folders may still turn out to differ.
+    refuse_twins(sweep, [(cell.id + cell.classifier_id * cell.is_opaque, cell) for cell in found])
     return found
 
 
-def _twins(found: list[Cell]) -> Iterator[Problem]:
+def refuse_twins(sweep: Sweep, keyed: list[tuple[str, Cell]]) -> None:
     names: dict[str, str] = {}
-    for cell in found:
-        if (first := names.setdefault(cell.id, cell.name)) != cell.name:
-            text = f"is the same classifier as '{first}', under the same noise: remove one"
-            yield Problem(("models", cell.name), text)
+    if problems := [
+        Problem(("models", cell.name), _TWIN.format(first))
+        for key, cell in keyed
+        if (first := names.setdefault(key, cell.name)) != cell.name
+    ]:
+        raise sweep._lines.error(problems)
 
 
 def _weights_digest(location: str) -> str:

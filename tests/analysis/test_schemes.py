@@ -116,3 +116,9 @@ def test_algorithm_1_counts_raw_frequencies_and_only_for_the_fixed_scheme(tmp_pa
     results = make_run(tmp_path, *cells, certificates="tv", radii={"l2": [1.048, 1.049]})
     assert results.accuracy["algorithm1_estimate"].to_pylist() == [0.5, 0, None, None]
     assert results.accuracy["certified"].to_pylist() == [0, 0, 0, 0]
+
+
+def test_a_radius_of_zero_certifies_nothing_even_at_zero(tmp_path):
+    cell = Chosen([1.0], measure="uniform_l2")
+    results = make_run(tmp_path, cell, certificates=["tv", "kl"], radii={"l2": 0})
+    assert results.accuracy["certified"].to_pylist() == [1, 0]

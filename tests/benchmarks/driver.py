@@ -6,8 +6,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import torch
-
 from tests.projects import Project
 
 CELLS = 2
@@ -32,12 +30,7 @@ def measure(*arguments):
 
 def at_size(size, scheme, folder):
     project = Project(folder, size // CELLS)
-    # With a weights file, resuming a finished run needs no worker.
-    torch.save({"weight": torch.tensor([[0.0] * 4, [1.0, 0, 0, 0]])}, folder / "w.pt")
     project.change(
-        models={
-            "linear": project.sweep["models"]["linear"] | {"weights": "w.pt", "normalize": "none"}
-        },
         noise=[{"measure": "gaussian", "sigma": [0.25 * (1 + cell) for cell in range(CELLS)]}],
         sampling={"scheme": scheme, "n0": 10, "n": 100},
     )

@@ -6,6 +6,8 @@ from scipy import stats
 
 from raycert.report.gate import Gate, Verdict
 from raycert.report.report import Report
+from raycert.store import schemas
+from raycert.store.store import FAILURES
 from tests.runs import Chosen, make_run, raycert
 
 PASS, FAIL, REFUSED, UNDECIDED = 0, 1, 2, 3
@@ -122,3 +124,29 @@ def test_a_mistake_is_no_verdict(tmp_path, flags):
     make_run(tmp_path, Chosen([1] * 50))
     result = check(tmp_path, 0.5, *flags)
     assert (result.exit_code, result.stdout) == (REFUSED, "")
+
+
+def test_several_cells_share_the_risk_of_a_wrong_failure(tmp_path):
+    cells = [Chosen([1] * 60 + [0] * 40, model=name) for name in "abcd"]
+    make_run(tmp_path, *cells, certificates="neyman_pearson")
+    high = stats.beta.ppf(1 - 0.05 / 4, 61, 40)
+    assert [check(tmp_path, high + by).exit_code for by in (-1e-6, 1e-6)] == [UNDECIDED, FAIL]
+
+
+def test_a_cell_that_the_latest_submit_refused_cannot_pass(tmp_path):
+    results = make_run(tmp_path, Chosen([1] * 50))
+    assert check(tmp_path, 0.5).exit_code == PASS
+    failure = schemas.Failure(results.current[0].cell.cell_id, "net", None, "depends on the batch")
+    results.store.write(FAILURES, schemas.from_rows([failure], schemas.FAILURES))
+    assert check(tmp_path, 0.5).exit_code == UNDECIDED
+
+
+def test_a_log_in_another_norm_is_not_passed_over(tmp_path):
+    rows = "".join(f"{index}\t1\t1\t0.9\t1\t1.0\n" for index in range(50))
+    for model, norm in (("a", "l2"), ("b", "l1")):
+        (log := tmp_path / f"{model}.tsv").write_text(
+            "idx\tlabel\tpredict\tradius\tcorrect\ttime\n" + rows
+        )
+        assert raycert("import", log, "--output", tmp_path / "run", "--norm", norm).exit_code == 0
+    assert check(tmp_path / "run", 0.5).exit_code == REFUSED
+    assert check(tmp_path / "run", 0.5, "--model", "a").exit_code == PASS

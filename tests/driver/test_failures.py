@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import raycert
-from raycert.driver import inline, lane, recorder
+from raycert.driver import inline, lane, ledger, recorder
 from raycert.store import journal
 from raycert.work import Lost, Outcome, Unit
 from tests.projects import LINEAR, Project, counts
@@ -101,6 +101,19 @@ def test_a_cell_where_every_unit_is_lost_is_given_up_early(tmp_path, monkeypatch
     with pytest.raises(raycert.InputError, match="every example so far has failed: died"):
         Project(tmp_path, 2000).submit()
     assert len(units) < 1000
+
+
+def test_many_earlier_failures_do_not_keep_a_run_from_growing(tmp_path, monkeypatch):
+    def first_30_fail(unit, ended):
+        return Outcome(unit, Lost("died")) if unit.pieces[0].example < 30 else ended
+
+    on_units(monkeypatch, first_30_fail)
+    monkeypatch.setattr(ledger, "MAX_PIECES", 2)
+    project = Project(tmp_path, 80)
+    project.submit(dataset={"start": 30, "stop": 60})
+    run = project.submit(dataset={"start": 0, "stop": 80})
+    assert run.failures["example"].to_pylist() == list(range(30))
+    assert run.accuracy["examples_done"][0].as_py() == 50
 
 
 def test_a_model_that_cannot_load_fails_its_own_cells_only(project):
@@ -222,6 +235,27 @@ def test_a_passing_outage_loses_and_repeats_nothing(project, monkeypatch):
     assert project.submit(resources={"batch_size": 8}).complete
     assert project.stored_rows() == 24
     assert len(list(project.output.glob("votes/*"))) < 12
+
+
+def test_a_stage_is_stored_before_its_parts_are_dropped(tmp_path, monkeypatch):
+    project = Project(tmp_path, 1).change(
+        sampling={"n": 5 * 1024}, resources={"wait_timeout": 0.01, "batch_size": 8}
+    )
+    append = journal.Journal.append
+
+    def full_at_the_long_stage(writer, votes):
+        if 1 in votes["stage"].to_pylist():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        append(writer, votes)
+
+    with monkeypatch.context() as patch:
+        one_block_units(patch)
+        patch.setattr(recorder, "COMMIT_SECONDS", 0)
+        patch.setattr(journal.Journal, "append", full_at_the_long_stage)
+        with pytest.raises(raycert.RaycertError, match="No space"):
+            project.submit()
+    assert project.submit().complete
+    assert project.last_attempt()["draws"] == 1024
 
 
 def test_repeated_rows_never_add_up(project):

@@ -85,7 +85,7 @@ def test_the_classifier_and_dataset_are_loaded_only_when_they_change(make_cells,
 def test_identify_names_the_weights_that_sampling_then_insists_on(make_cells):
     [cell], [other] = make_cells(), make_cells(args={"classes": 4})
     worker = Worker("cpu", None)
-    state, other_state = (worker.run(Identify(each)) for each in (cell, other))
+    state, other_state = (worker.run(Identify(each)).state for each in (cell, other))
     assert worker.run(Unit(replace(cell, state=state), PIECES, 0)).tallies
     with pytest.raises(CellError, match="other weights"):
         worker.run(Unit(replace(cell, state=other_state), PIECES, 0))

@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import pyarrow.parquet as pq
 import pytest
@@ -72,3 +73,15 @@ def test_a_reader_gets_every_row_while_files_are_merged(tmp_path, monkeypatch):
     monkeypatch.setattr(Folder, "names", merged_just_after)
     assert store.votes()["example"].to_pylist() == [0, 1, 2, 3]
     assert len(list(tmp_path.glob("votes/*"))) == 1
+
+
+def test_a_merge_that_cannot_be_written_deletes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "FILES_PER_MERGE", 2)
+    store = Store(str(tmp_path))
+    writer = journal.Journal(store, "attempt")
+    for example in range(2):
+        writer.append(one_vote(example))
+    monkeypatch.setattr(Folder, "write", Mock(side_effect=OSError("full")))
+    with pytest.raises(OSError, match="full"):
+        writer.merge()
+    assert len(store.votes()) == 2

@@ -109,6 +109,12 @@ def _leaves(name: str, value: Any, depth: int = 4) -> Iterator[tuple[str, Tensor
         yield name, value
     elif isinstance(value, np.ndarray) and value.dtype.kind in "buif":
         yield name, torch.from_numpy(value.astype(np.float64, order="C"))
+    elif isinstance(value, nn.Module):  # such as an ensemble's members in a plain list
+        yield from (
+            (f"{name}/{key}", tensor)
+            for key, tensor in value.state_dict().items()
+            if isinstance(tensor, Tensor)
+        )
     elif depth and isinstance(value, dict | list | tuple):
         for at, key in enumerate(value):
             item = value[key] if isinstance(value, dict) else key

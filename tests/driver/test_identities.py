@@ -1,0 +1,89 @@
+"""Models that differ, or change, in ways that the hashed files do not show."""
+
+import importlib
+
+import pytest
+import torch
+
+import raycert
+from tests.projects import Project
+
+BESIDE = """
+import pathlib, torch
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        sign = float(pathlib.Path(__file__).with_name("sign.txt").read_text())
+        %s
+
+    def forward(self, x):
+        return torch.stack([0 * x[:, 0], self.score(x[:, :1])[:, 0]], 1)
+"""
+LAYER = "layer = torch.nn.Linear(1, 1, bias=False); layer.weight.data.fill_(sign); "
+REGISTERED = LAYER + "self.score = layer"
+IN_A_LIST = LAYER + "self.members = [layer]; self.score = lambda x: self.members[0](x)"
+IN_A_CLOSURE = "self.score = lambda x: sign * x"
+
+
+def builder(project, folder, how, sign):
+    (project.folder / folder).mkdir(exist_ok=True)
+    (project.folder / folder / "net.py").write_text(BESIDE % how)
+    (project.folder / folder / "sign.txt").write_text(str(sign))
+    return {"build": f"{folder}/net.py:Net"}
+
+
+def certified(run):
+    return run.accuracy.to_pandas().groupby("model").certified.max().to_dict()
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    project.sweep["models"] = {}
+    return project
+
+
+@pytest.mark.parametrize(("how", "sigma"), [(REGISTERED, 0.5), (IN_A_CLOSURE, 0.25)])
+def test_copies_of_one_builder_do_not_share_a_model(project, how, sigma):
+    own_noise = {"noise": {"measure": "gaussian", "sigma": sigma}}
+    models = {
+        "bad": builder(project, "b", how, -1) | own_noise,
+        "good": builder(project, "g", how, 1),
+    }
+    found = certified(project.submit(models=models))
+    assert (found["bad"], found["good"] > 8) == (0, True)
+
+
+def test_copies_that_turn_out_the_same_are_refused(project):
+    with pytest.raises(raycert.InputError, match="the same classifier as 'a'"):
+        project.submit(models={name: builder(project, name, REGISTERED, 1) for name in "ab"})
+
+
+def test_weights_in_a_plain_list_are_part_of_the_identity(project):
+    assert certified(project.submit(models={"m": builder(project, "m", IN_A_LIST, 1)}))["m"] > 8
+    assert certified(project.submit(models={"m": builder(project, "m", IN_A_LIST, -1)}))["m"] == 0
+
+
+@pytest.mark.parametrize("with_weights", [False, True])
+def test_a_change_that_no_hash_sees_is_refused_and_nothing_is_lost(project, with_weights):
+    how = IN_A_CLOSURE + "; self.unused = torch.nn.Parameter(torch.zeros(1))"
+    torch.save({"unused": torch.ones(1)}, project.folder / "w.pt")
+    weights = {"weights": "w.pt", "normalize": "none"} if with_weights else {}
+    before = project.submit(models={"m": builder(project, "m", how, 1) | weights}).accuracy
+    builder(project, "m", how, -1)
+    with pytest.raises(raycert.InputError, match=r"line \d+: models.m: gives other logits"):
+        project.submit()
+    builder(project, "m", how, 1.00001)  # as another device might round
+    assert project.submit().accuracy == before
+    assert project.last_attempt()["draws"] == 0
+
+
+def test_a_module_that_was_imported_before_an_edit_runs_as_it_is_now(project, monkeypatch):
+    builder(project, "m", IN_A_CLOSURE, 1)
+    file = (project.folder / "m/net.py").rename(project.folder / "m/notebook_net.py")
+    monkeypatch.syspath_prepend(file.parent)
+    theirs = importlib.import_module("notebook_net").Net
+    file.write_text(BESIDE % "self.score = lambda x: -x")
+    assert certified(project.submit(models={"m": {"build": "notebook_net:Net"}}))["m"] == 0
+    assert importlib.import_module("notebook_net").Net is theirs
