@@ -1,0 +1,43 @@
+"""Runs that an earlier release wrote keep opening, and keep their votes.
+
+Never regenerate these fixtures: a failure here means that users' stored runs would break.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import raycert
+from tests.projects import counts
+from tests.runs import raycert as command
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
+def folder(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "copy")
+
+
+@pytest.mark.parametrize("name", ["fixed", "adaptive", "imported"])
+def test_it_opens_whole(folder, name):
+    run = raycert.open_run(folder / name)
+    assert run.complete
+    for table in ("cells", "certificates", "accuracy"):
+        stored = pq.read_table(folder / name / table)
+        found = getattr(run, table).select(stored.column_names).sort_by("cell_id").to_pylist()
+        assert len(found) > 0
+        for row, expected in zip(found, stored.sort_by("cell_id").to_pylist(), strict=True):
+            assert row.pop("warnings", None) == expected.pop("warnings", None)
+            assert row == pytest.approx(expected, rel=1e-9)
+    assert [command(reading, folder / name).exit_code for reading in ("status", "report")] == [0, 0]
+
+
+@pytest.mark.parametrize("name", ["fixed", "adaptive"])
+def test_its_sweep_resumes_without_a_draw_and_would_draw_the_same_again(folder, name):
+    stored = counts(raycert.open_run(folder / name))
+    assert counts(raycert.submit(folder / f"{name}.yaml", inline=True)) == stored
+    assert json.loads(max(folder.glob(f"{name}/attempts/*")).read_text())["draws"] == 0
+    shutil.rmtree(folder / name)
+    assert counts(raycert.submit(folder / f"{name}.yaml", inline=True)) == stored
