@@ -1,6 +1,6 @@
 """A short trial of a cell: refuse what cannot be certified, and warn of likely mistakes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,7 @@ from raycert.sampling.voting import SPOILT
 from raycert.work import CellError, Piece, Preflight, block_rows
 
 _DRAWS = 256  # noisy inputs in all, or one for each example if that is more
+_MOST_ROUNDS = 25  # of such draws, to see a rare disagreement with float32 ahead of a long job
 _FEWEST_TO_JUDGE = 8  # on fewer examples, a low accuracy can be bad luck
 
 
@@ -36,29 +37,32 @@ def preflight(
     clean = torch.stack([found.x for found in inputs]).view(-1, *sampler.shape)
     labels = torch.tensor([found.label for found in inputs], device=sampler.device)
     repeats = max(1, min(_DRAWS, block_rows(clean[0].numel())) // len(clean))
-    noisy = draw(measure, repeats * len(clean), sampler.shape, seed, sampler.device)
-    noisy.view(repeats, *clean.shape).add_(clean)
+    generator = torch.Generator().manual_seed(seed % 2**63)
 
-    rows = clean[torch.arange(8) % len(clean)]
-    rows += draw(measure, len(rows), sampler.shape, seed + 1, sampler.device)
+    def noisy(count: int) -> Tensor:
+        rows = clean[torch.arange(count) % len(clean)]
+        return rows.add_(draw(measure, count, sampler.shape, generator, sampler.device))
+
+    rows = noisy(8)
     logits = _first_logits(sampler, rows[:4])
     _refuse_non_finite(~logits.isfinite().all(1))
     warnings = list(_check_independence(sampler, rows[:4], rows[4:], logits))
 
     sampler.tune(clean[0], measure, draws_ahead)
-    votes = sampler.classify(noisy)
+    votes = sampler.classify(noisy(repeats * len(clean)))
     _refuse_non_finite(votes == SPOILT)
     clean_accuracy = _share(sampler.classify(clean) == labels)
     noisy_accuracy = _share(votes == labels.repeat(repeats))
     if len(clean) >= _FEWEST_TO_JUDGE:
         warnings += _doubt_accuracy(clean_accuracy, noisy_accuracy, logits.shape[1])
         warnings += _doubt_favourite(votes, labels)
+    rounds = min(_MOST_ROUNDS, 1 + draws_ahead // (1000 * len(votes)))
     return Preflight(
         num_classes=logits.shape[1],
         examples=len(clean),
         clean_accuracy=clean_accuracy,
         noisy_accuracy=noisy_accuracy,
-        disagreement=_disagreement(sampler, noisy, votes),
+        disagreement=_disagreement(sampler, (noisy(len(votes)) for _ in range(rounds))),
         warnings=tuple(warnings),
         draws_per_second=_draws_per_second(sampler, clean[0], measure, draws_ahead),
         batch_size=sampler.engine.pace.batch_size,
@@ -173,8 +177,13 @@ def _draws_per_second(sampler: Sampler, x: Tensor, measure: Measure, draws_ahead
     return draws / sampled.tallies[0].seconds if sampled.tallies else rate
 
 
-def _disagreement(sampler: Sampler, noisy: Tensor, votes: Tensor) -> float | None:
+def _disagreement(sampler: Sampler, rounds: Iterable[Tensor]) -> float | None:
     if sampler.precision == "float32":
         return None
-    batches = noisy.split(min(32, sampler.engine.pace.batch_size))
-    return _share(votes != torch.cat([sampler.reference(rows).argmax(1) for rows in batches]))
+    differs = []
+    for noisy in rounds:
+        # Float32 needs more memory for each row.
+        batches = noisy.tensor_split(-(-len(noisy) // max(4, sampler.engine.pace.batch_size // 4)))
+        expected = torch.cat([sampler.reference(rows).argmax(1) for rows in batches])
+        differs.append(sampler.classify(noisy) != expected)
+    return _share(torch.cat(differs))

@@ -120,13 +120,25 @@ class Tuner:
                 self._known[rewrite.name] = pace
                 if pace.draws_per_second <= _GAIN * self._rate:
                     return
-                forward = bind(_tiled(noisy, pace.batch_size))
-                if check.passes(forward, pace.batch_size):
-                    self.engine = Engine(rewrite.name, forward, pace)
-                else:
+                engine = Engine(rewrite.name, bind(_tiled(noisy, pace.batch_size)), pace)
+                if not check.passes(engine.forward, pace.batch_size):
                     log.debug("%s: differs from the model as built", rewrite.name)
+                elif known or self._wins_rematch(engine, noisy):
+                    self.engine = engine
+                else:
+                    self._known[rewrite.name] = Pace(pace.batch_size, 0.0)
         except Exception:  # tracers and compilers refuse a model in any number of ways
             log.debug("%s: failed", rewrite.name, exc_info=True)
+
+    def _wins_rematch(self, engine: Engine, noisy: Tensor) -> bool:
+        """Time both in turns, unless the lead is too wide to come from a busy moment."""
+        if engine.pace.draws_per_second > 2 * self._rate:
+            return True
+        rivals = [
+            (one.forward, _tiled(noisy, one.pace.batch_size)) for one in (engine, self.engine)
+        ]
+        rounds = [[_rate(*rival, 0) for rival in rivals] for _ in range(3)]
+        return sum(new > _GAIN * old for new, old in rounds) >= 2
 
     def _measure(
         self,

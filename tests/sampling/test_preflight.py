@@ -41,6 +41,15 @@ def test_eval_mode_is_forced_on_a_model_that_resists():
     assert probe(nn.Sequential(Stubborn())).warnings == ()
 
 
+def test_a_long_job_looks_harder_for_disagreement():
+    def model(x):  # differs from float32 on one draw in 500
+        return sign(x - (2.878 if torch.is_autocast_enabled("cpu") else 99))
+
+    sampler = Sampler(Function(model), (1,), precision="bfloat16", batch_size=256)
+    found = preflight(sampler, reader([[0]]), Gaussian(1.0), 0, [0], 10**7)
+    assert 0.0005 < found.disagreement < 0.0038
+
+
 def test_noisy_accuracy_is_that_of_single_draws():
     read = reader(np.full((64, 1), 0.5), [1] * 64)
     found = preflight(Sampler(Function(sign), (1,)), read, Gaussian(1.0), 0, range(64), 0)
@@ -57,7 +66,7 @@ def with_nan_weight():
 REFUSED = {
     "NaN weight": (with_nan_weight(), "NaN, first in '0.bias'"),
     "NaN logits": (torch.sqrt, "non-finite logits"),
-    "rarer NaN logits": (lambda x: (x + 0.25).log(), "non-finite logits for . of 200"),
+    "rarer NaN logits": (lambda x: x / (x[:, 4:] < 1.15), "non-finite logits for . of 200"),
     "one output": (nn.Linear(5, 1), "one output"),
     "a score": (lambda x: x.sum(1), "one row of logits for each input"),
     "a map": (lambda x: x[:, :, None], "one row of logits for each input"),

@@ -63,6 +63,12 @@ def test_the_fastest_rewrite_wins(bench):
     assert (engine.name, engine.pace.draws_per_second) == ("quick", pytest.approx(2000))
 
 
+def test_a_busy_moment_does_not_hand_the_win_to_a_slower_rewrite(bench):
+    busy_at_first = bench.costing(lambda rows: quick(rows) * (1 if "fair" in bench.built else 1.5))
+    bench.offer(quick=busy_at_first, fair=bench.costing(lambda rows: 6e-4 * rows))
+    assert bench.tuned().engine.name == "quick"
+
+
 @pytest.mark.parametrize(
     "fault",
     [
