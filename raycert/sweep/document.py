@@ -40,6 +40,10 @@ def read_document(path: Path) -> tuple[Any, Lines]:
         _index(root, lines)
         return yaml.constructor.construct_document(root), lines
     except MarkedYAMLError as error:
+        # Text pasted from a web page has these, and YAML trips over them a line or more later.
+        if (at := content.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+            line = content.count(b"\n", 0, at) + 1
+            raise InputError(f"{path}, line {line}: a no-break space: type a plain one") from None
         mark = error.problem_mark or error.context_mark
         raise InputError(f"{path}, line {mark.line + 1}: {_cause(error)}") from None
     except InputError:

@@ -60,6 +60,8 @@ def _explained(kind: type[BaseModel], error: ValidationError, lines: Lines) -> I
 def _problem(kind: type[BaseModel], detail: Any, lines: Lines) -> Problem:
     key = tuple(part for part in detail["loc"] if part != "[key]")
     text = _REMEDIES.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
+    if detail["input"] is None and key in lines.numbers:
+        text = "has no value: give one, or remove the key"
     if detail["type"] in ("extra_forbidden", "invalid_key"):
         text = f"is not a key here: {suggest(key[-1], _section_at(kind, key[:-1]).model_fields)}"
     if lines.numbers:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from pandas.testing import assert_frame_equal
 
 import raycert
 from tests.projects import counts
@@ -25,12 +26,10 @@ def test_it_opens_whole(folder, name):
     run = raycert.open_run(folder / name)
     assert run.complete
     for table in ("cells", "certificates", "accuracy"):
-        stored = pq.read_table(folder / name / table)
-        found = getattr(run, table).select(stored.column_names).sort_by("cell_id").to_pylist()
+        stored = pq.read_table(folder / name / table).sort_by("cell_id")
+        found = getattr(run, table).select(stored.column_names).sort_by("cell_id")
         assert len(found) > 0
-        for row, expected in zip(found, stored.sort_by("cell_id").to_pylist(), strict=True):
-            assert row.pop("warnings", None) == expected.pop("warnings", None)
-            assert row == pytest.approx(expected, rel=1e-9)
+        assert_frame_equal(found.to_pandas(), stored.to_pandas(), rtol=1e-9, atol=0)
     assert [command(reading, folder / name).exit_code for reading in ("status", "report")] == [0, 0]
 
 

@@ -121,6 +121,8 @@ def test_names_that_yaml_would_take_for_other_things_stay_text(read, tmp_path):
         ("100000", "100,000", "line 10: sampling.000: "),
         ("output: runs/café\n", "", "output: is required"),
         ("sampling:", "output: again\nsampling:", 'line 10: .*duplicate key "output"'),
+        ("output: ", "output:\xa0", "line 1: a no-break space"),
+        ("100000", "", "line 10: sampling.n: has no value"),
         ("    weights", "\tweights", "line 6: .*tab"),
         ("data.npz", "!!python/object/apply:os.getcwd []", "line 2: .*tag"),
         ("noise:\n  - {measure: gaussian, sigma: [0.25]}\n", "", "'net' has no noise"),
