@@ -166,10 +166,11 @@ class Tuner:
 def _climb(pace_at: Callable[[int], Pace], start: Pace, largest: int, seconds: float) -> Pace:
     """Double the batch, or failing that halve it, for as long as that gains and time remains."""
     best, deadline = start, time.perf_counter() + seconds
-    for factor in (2, 0.5):
+    # On a busy machine the best of many short passes flatters a small batch.
+    for factor, gain in ((2, _GAIN), (0.5, 1.15)):
         while 2 <= best.batch_size * factor <= largest and time.perf_counter() < deadline:
             pace = pace_at(int(best.batch_size * factor))
-            if pace.draws_per_second <= _GAIN * best.draws_per_second:
+            if pace.draws_per_second <= gain * best.draws_per_second:
                 break
             best = pace
         if best != start:

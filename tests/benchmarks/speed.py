@@ -126,7 +126,7 @@ def print_tiny_examples(examples=5000):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=6)
     rounds = parser.parse_args().rounds
     torch.set_num_threads(1)
     model, x = resnet20()
@@ -135,12 +135,12 @@ def main():
     art_batch = best_art_batch_size(model, x)
     flops = flops_per_draw(model, x)
     contenders = {
-        "plain loop, batch 1000": lambda: plain_rate(model, x, 2000),
+        "plain loop, batch 1000": lambda: plain_rate(model, x, 1000),
         f"ART, batch {art_batch}": lambda: art_rate(model, x, art_batch, 2048),
-        "raycert": lambda: raycert_rate(sampler, x, 4096),
-        "raycert, 32 draws an example": lambda: raycert_rate(sampler, x, 4096, examples=128),
+        "raycert": lambda: raycert_rate(sampler, x, 2048),
+        "raycert, 32 draws an example": lambda: raycert_rate(sampler, x, 2048, examples=64),
         "raycert, uniform_l2": lambda: raycert_rate(
-            sampler, x, 4096, measure=MEASURES["uniform_l2"].from_std(SIGMA, x.numel())
+            sampler, x, 2048, measure=MEASURES["uniform_l2"].from_std(SIGMA, x.numel())
         ),
         "matrix product, in passes": lambda: matmul_flops() / flops,
     }

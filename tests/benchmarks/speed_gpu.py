@@ -91,7 +91,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
-    parser.add_argument("--minutes", type=float, default=10, help="of work to tune for")
+    parser.add_argument("--minutes", type=float, default=5, help="of work to tune for")
     parser.add_argument("--verbose", action="store_true", help="show every rewrite that is tried")
     args = parser.parse_args()
     if not torch.cuda.is_available():
