@@ -15,7 +15,8 @@ class Actor:
         self, version: str, gpus: float | None, batch_size: int | None, threads: int
     ) -> str | InputError:
         """Answers with the node's name, or with why this node cannot work as asked."""
-        self._node = f"{platform.node()} ({ray.util.get_node_ip_address()})"
+        node_id = ray.get_runtime_context().get_node_id()
+        self._node = f"{platform.node()} ({ray.util.get_node_ip_address()}, id {node_id[:8]})"
         if (own := metadata.version("raycert")) != version:
             return InputError(
                 f"node {self._node} has raycert {own}, and the driver has {version}: install one "

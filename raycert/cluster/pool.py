@@ -12,15 +12,15 @@ from ray.exceptions import ActorUnavailableError, RayError
 
 from raycert.cluster.actor import Actor
 from raycert.cluster.capacity import Need, Node, need_of
+from raycert.cluster.suspects import Suspects
 from raycert.errors import InputError, RaycertError
 from raycert.sweep.sweep import Resources
-from raycert.work import Answer, CellError, Job, Lost, Outcome, Unit
+from raycert.work import Answer, CellError, Job, Lost, Outcome
 
 POLL_SECONDS = 0.2
 CENSUS_SECONDS = 1.0
 STARTS_PER_CENSUS = 100  # asking for a thousand actors at once would hold up the rest
 FAILED_STARTS = 8  # in a row, beyond one for each actor asked for, with no worker alive
-REST_SECONDS = 60.0
 QUIET_SECONDS = 30.0  # actors that fit and take longer than this are waiting for other jobs
 
 
@@ -47,8 +47,9 @@ class RayPool:
         self._slots: set[_Slot] = set()
         self._calls: dict[Any, _Slot] = {}
         self._idle: list[_Slot] = []
-        self._resting: dict[_Slot, float] = {}  # until when
+        self._resting: list[_Slot] = []
         self._unfit: dict[_Slot, InputError] = {}
+        self._suspects = Suspects()
         self._census_at = 0.0
         self._deserted_since: float | None = None
         self._told: set[str] = set()
@@ -117,21 +118,24 @@ class RayPool:
         return None
 
     def _answered(self, slot: _Slot, job: Job, result: Answer | CellError) -> Outcome:
+        outcome = Outcome(job, result)
         if isinstance(result, CellError) and not self._local:
-            result = CellError(f"on node {slot.node}: {result}")
-            # The cell has passed its preflight, so the fault may be this worker's or the moment's.
-            if isinstance(job, Unit) and self._workers() > 1:
-                self._resting[slot], slot.held = time.monotonic() + REST_SECONDS, None
-                self._tell_once(f"Warning: {job.cell.title}: {result}. Other workers carry on.")
-                return Outcome(job, Lost(str(result)))
+            reason, slot.held = f"on node {slot.node}: {result}", None
+            outcome = Outcome(job, CellError(reason))
+            if self._suspects.takes_the_blame(str(slot.node), job, self._working_nodes()):
+                self._tell_once(f"Warning: {job.cell.title}: {reason}. Trying another node.")
+                outcome = Outcome(job, Lost(reason))
+            self._review()
         self._release(slot)
-        return Outcome(job, result)
+        return outcome
 
     def _release(self, slot: _Slot) -> None:
-        if slot.need == self._need:
-            self._idle.append(slot)
-        else:
+        if slot.need != self._need:
             self._remove(slot)  # it was started before the cluster had a GPU
+        elif self._suspects.rests(slot.node):
+            self._resting.append(slot)
+        else:
+            self._idle.append(slot)
 
     def _call_the_roll(self) -> None:
         """A lost node's idle actors would each take the retry, and get its input blamed."""
@@ -148,7 +152,7 @@ class RayPool:
             return Outcome(slot.job, Lost(reason))
         if slot.node is None:
             self._failed_starts += 1
-            if self._failed_starts >= FAILED_STARTS + self._room and not self._workers():
+            if self._failed_starts >= FAILED_STARTS + self._room and not self._working_nodes():
                 raise RaycertError(f"workers do not start: {reason}. Is raycert on every node?")
             self._tell_once(f"Warning: a worker did not start: {reason}")
         return None
@@ -161,7 +165,7 @@ class RayPool:
         nodes = _nodes()
         self._need = need_of(self._resources, nodes, self._need)
         self._room, asked = self._need.room(nodes), self._resources.workers
-        self._review_the_idle()
+        self._review()
         # On a cluster, actors that do not fit yet are what makes an autoscaler add nodes.
         wanted = min(asked or self._room, self._room) if self._local else asked or self._room or 1
         for _ in range(min(wanted - len(self._slots), STARTS_PER_CENSUS)):
@@ -169,14 +173,17 @@ class RayPool:
         self._mind_the_wait()
         self._census_at = time.monotonic() + CENSUS_SECONDS
 
-    def _review_the_idle(self) -> None:
-        now = time.monotonic()
-        for slot in [slot for slot, until in self._resting.items() if until < now]:
-            del self._resting[slot]
-            self._expect(slot.actor.ping.remote(), slot)
-        idle, self._idle = self._idle, []
+    def _review(self) -> None:
+        """Put each actor that has no call where it now belongs."""
+        idle, resting = self._idle, self._resting
+        self._idle, self._resting = [], []
         for slot in idle:
             self._release(slot)
+        for slot in resting:
+            if self._suspects.rests(slot.node):
+                self._resting.append(slot)
+            else:
+                self._expect(slot.actor.ping.remote(), slot)  # its node may have gone since
 
     def _start_one(self) -> None:
         cpus, gpus = self._need
@@ -186,14 +193,15 @@ class RayPool:
         start = slot.actor.start.remote(self._version, use_gpus, self._resources.batch_size, cpus)
         self._calls[start] = slot  # with no deadline: it may be waiting for a node
 
-    def _workers(self) -> int:
-        return sum(slot.node is not None for slot in self._slots) - len(self._resting)
+    def _working_nodes(self) -> set[str]:
+        nodes = {slot.node for slot in self._slots}
+        return {node for node in nodes if node and not self._suspects.rests(node)}
 
     def _mind_the_wait(self) -> None:
         """Ray would wait for ever, and all but silently, for resources that are not there."""
         if self._unfit and len(self._unfit) == len(self._slots):
             raise next(iter(self._unfit.values()))
-        if self._workers():
+        if self._working_nodes():
             for error in self._unfit.values():
                 self._tell_once(f"Warning: {error}. Other workers carry on.")
             self._deserted_since = None

@@ -59,10 +59,10 @@ def play(monkeypatch):
 
 
 def test_each_line_is_told_once_and_whole_across_a_silence(play, sweep):
-    log = f"Running entrypoint for job x: y\nError: a model's print\n\x1b[2Jtwo\n{CONCLUSION}\ntable\n"
+    log = f"Running entrypoint for job x\nError: a print\n\x1b[2Jtwo\n{CONCLUSION}\ntable\n"
     play(*((RUNNING, log[:end]) for end in range(len(log))), SILENT, (ended(1), log))
     result = runs.raycert("submit", sweep, "--address", Head.address)
-    assert result.stderr.splitlines()[2:] == ["Error: a model's print", r"\x1b[2Jtwo"]
+    assert result.stderr.splitlines()[2:] == ["Error: a print", r"\x1b[2Jtwo"]
     assert (result.stdout, result.exit_code) == ("table\n", 1)
 
 

@@ -74,7 +74,9 @@ def test_a_job_gives_a_local_runs_votes_and_table(
 
 def test_a_job_outlives_its_client_and_stops_on_request(cluster, head, raycert, project, tmp_path):
     no_node_has = {"cpus_per_worker": 64}
-    sweep = rig.write_sweep(project / "sweep.yaml", tmp_path / "the run", resources=no_node_has)
+    models = {"planned without a worker": rig.model(build="lenet")}
+    output = tmp_path / "the run"
+    sweep = rig.write_sweep(project / "sweep.yaml", output, models=models, resources=no_node_has)
 
     detached = raycert("submit", sweep, "--address", cluster.url, "--detach").ends_with(0)
     name = re.search(r"Started job (\S+)", detached.log)[1]
@@ -91,7 +93,7 @@ def test_a_job_outlives_its_client_and_stops_on_request(cluster, head, raycert, 
     env = cluster.env | {"PATH": f"{rig.BIN}:{cluster.env['PATH']}"}
     subprocess.run(stop, shell=True, env=env, check=True, capture_output=True)
     assert f"Job {name} was stopped" in staying.ends_with(143).log
-    [attempt] = (tmp_path / "the run/attempts").iterdir()
+    [attempt] = (output / "attempts").iterdir()
     assert json.loads(attempt.read_text())["outcome"] == "interrupted"
 
 

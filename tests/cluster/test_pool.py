@@ -6,15 +6,18 @@ import pytest
 from ray.exceptions import ActorDiedError
 
 from raycert.cluster import pool as module
+from raycert.cluster import suspects
 from raycert.errors import InputError, RaycertError
 from raycert.sweep.sweep import Resources
-from raycert.work import CellError, Lost, Unit
+from raycert.work import CellError, Lost, Probe, Unit
 
-UNIT = Unit(SimpleNamespace(classifier_id="net", title="the cell"), (), 0)
+UNIT = Unit(SimpleNamespace(id="1", classifier_id="net", title="the cell"), (), 0)
+PROBE = Probe(UNIT.cell, (), 0)
 
 
 class Node:
-    def __init__(self, cpus, gpus=0, start="a node", run="votes"):
+    def __init__(self, cpus, gpus=0, start=None, run="votes"):
+        start = start or f"n{id(self)}"
         self.resources, self.answers = {"CPU": cpus, "GPU": gpus}, {"start": start, "run": run}
         self.answers["ping"] = start
         self.actors = []
@@ -85,6 +88,7 @@ def start(monkeypatch):
         ray = Ray(nodes)
         monkeypatch.setattr(module, "ray", ray)
         monkeypatch.setattr(module, "time", ray)
+        monkeypatch.setattr(suspects, "time", ray)
         pool = module.RayPool(Resources(**resources), ray.told.append, local=False)
         idle(pool)
         return ray, pool
@@ -97,13 +101,13 @@ def idle(pool, steps=20):
         assert not pool.step(lambda _: None)
 
 
-def tries(pool):
+def tries(pool, job=UNIT):
     """The results of one job, handed out again for as long as it is lost."""
-    results, waiting = [], [UNIT]
+    results, waiting = [], [job]
     for _ in range(100):
         for _, result in pool.step(lambda _: waiting.pop() if waiting else None):
             results.append(result)
-            waiting.extend([UNIT] * isinstance(result, Lost))
+            waiting.extend([job] * isinstance(result, Lost))
     return results
 
 
@@ -129,18 +133,30 @@ def test_actors_that_never_start_are_given_up(start):
         start(Node(8, start=ActorDiedError()))
 
 
-def test_a_cell_fails_once_every_worker_has_failed_it(start):
-    _, pool = start(Node(3, run=CellError("weights are gone")))
+@pytest.mark.parametrize("job", [UNIT, PROBE])
+def test_a_node_without_the_files_costs_a_job_one_try(start, job):
+    _, pool = start(Node(1), Node(8, run=CellError("no such file")))
+    assert [type(result) for result in tries(pool, job)] == [Lost, str]
+
+
+def test_a_cell_under_way_fails_once_every_node_has_failed_it(start):
+    _, pool = start(*(Node(2, start=name, run=CellError("weights are gone")) for name in "abc"))
     results = tries(pool)
     assert [type(result) for result in results] == [Lost, Lost, CellError]
-    assert str(results[-1]) == "on node a node: weights are gone"
+    assert str(results[-1]) == "on node a: weights are gone"
+
+
+def test_a_model_that_two_nodes_cannot_load_fails_and_idles_no_node(start):
+    _, pool = start(*(Node(2, run=CellError("no such layer")) for _ in range(5)))
+    assert [type(result) for result in tries(pool, PROBE)] == [Lost, CellError]
+    assert len(pool.step(lambda _: UNIT)) == 10
 
 
 def test_a_worker_that_failed_a_cell_comes_back(start):
     ray, pool = start(Node(1), Node(1, run=CellError("the store is down")))
     assert [type(result) for result in tries(pool)] == [Lost, str]
     ray.cluster[1].answers["run"] = "more votes"
-    ray.sleep(module.REST_SECONDS)
+    ray.sleep(suspects.REST_SECONDS)
     idle(pool)
     assert {result for _, result in pool.step(lambda _: UNIT)} == {"votes", "more votes"}
 

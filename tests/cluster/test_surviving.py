@@ -44,7 +44,9 @@ def test_troubles_stay_with_their_own_inputs_and_cells(cluster, raycert, project
     assert failed.keys() == {("poison", 2), ("unloadable", None), ("unmounted", None)}
     assert "the worker died" in failed["poison", 2]
     assert "no such layer" in failed["unloadable", None]
-    assert re.match(r"on node \S+ \(127.0.0.1\): .*unmounted.safet", failed["unmounted", None])
+    assert re.match(
+        r"on node \S+ \(127.0.0.1, id \w+\): .*unmounted.safet", failed["unmounted", None]
+    )
     assert "no answer within 'call_timeout', 12 s" in driver.log
     done = {row["model"]: row["examples_done"] for row in run.accuracy.to_pylist()}
     assert done == {"poison": 5, "hang": 6, "unloadable": 0, "unmounted": 0}
@@ -117,7 +119,7 @@ def test_the_pool_grows_past_a_node_that_cannot_load_and_a_node_that_leaves(
     driver.await_text("right clean")
     joined = cluster.add_node(BLIND="1")
     driver.await_text("/mnt/models")
-    assert re.search(r"on node .*/mnt/models.* Other workers carry on", driver.log)
+    assert re.search(r"on node .*/mnt/models.* Trying another node", driver.log)
     assert "libtorch" not in Path(f"/proc/{driver.pid}/maps").read_text()
     cluster.kill_node(joined)
     (project / "slow").unlink()
