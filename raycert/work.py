@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from raycert.errors import RaycertError
 from raycert.store.schemas import Vote
+from raycert.sweep.behaviour import Behaviour
 from raycert.sweep.cells import Cell
 
 
@@ -74,7 +75,7 @@ class Unit:
 @dataclass(frozen=True)
 class Identity:
     state: str  # as in `Cell`
-    behaviour: tuple[float, ...]
+    behaviour: Behaviour
 
 
 @dataclass(frozen=True)

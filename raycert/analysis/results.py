@@ -70,7 +70,9 @@ class Results:
 
     @property
     def complete(self) -> bool:
-        return all(len(found.done) == found.cell.examples for found in self.sources)
+        """A failure counts even beside earlier votes, as when a model no longer builds."""
+        all_done = all(len(found.done) == found.cell.examples for found in self.sources)
+        return all_done and not len(self.failures)
 
     def publish(self) -> None:
         """Write the derived tables, so that pandas and DuckDB can read them."""

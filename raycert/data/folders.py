@@ -14,12 +14,11 @@ from raycert.data.labels import as_labels
 from raycert.data.sheets import read_sheet
 from raycert.errors import InputError
 from raycert.locations import StoreError
-from raycert.sweep.dataset import Dataset
+from raycert.sweep.dataset import SPLIT_WORDS, Dataset
 
 _TABLES = ("labels.csv", "metadata.csv")
 _FILE_COLUMNS = ("x", "file", "file_name", "image", "path", "file_path", "image_path")
 _IMAGE_KEYS = ("class_map", "resize", "crop", "channels")
-_SPLITS = {"train", "test", "val", "valid", "validation"}
 
 
 def open_images(spec: Dataset, folder: Folder) -> Images:
@@ -54,7 +53,10 @@ def _by_subfolder(spec: Dataset, folder: Folder, images: list[str]) -> tuple[lis
             f"{child(folder.location, loose)} has no label: move each image into a folder named "
             "after its class, or add labels.csv with the columns 'file' and 'label'"
         )
-    if {name.lower() for name in folder.subfolders} <= _SPLITS:
+    # One alone may be a class: a train is a vehicle.
+    if sum(name.lower() in SPLIT_WORDS for name in folder.subfolders) >= min(
+        2, len(folder.subfolders)
+    ):
         raise InputError(
             f"{folder.location} holds splits, not classes: add one of them to 'path' "
             f"({', '.join(sorted(folder.subfolders))})"
@@ -63,6 +65,11 @@ def _by_subfolder(spec: Dataset, folder: Folder, images: list[str]) -> tuple[lis
     images.sort(key=_place)
     if names := read_class_map(spec.class_map):
         index = {name: names.index(name) for name in sorted({_top(name) for name in images})}
+    elif empty := sorted(set(folder.subfolders) - {_top(name) for name in images}):
+        raise InputError(
+            f"{child(folder.location, empty[0])} holds no images, and would shift the labels if "
+            "it is no class: move it away, or add 'class_map'"
+        )
     else:
         index = _in_order(folder)
     return images, np.fromiter((index[_top(name)] for name in images), np.int64, len(images))

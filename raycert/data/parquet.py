@@ -22,7 +22,7 @@ from raycert.data.files import Folder, reading
 from raycert.data.images import Encoded, Images
 from raycert.data.labels import as_labels
 from raycert.errors import InputError
-from raycert.sweep.dataset import SPLITS, Dataset
+from raycert.sweep.dataset import SPLIT_WORDS, SPLITS, Dataset
 
 Opener = Callable[[], pa.NativeFile]
 
@@ -36,9 +36,11 @@ def open_parquet(spec: Dataset, location: str) -> Examples:
 def open_shards(spec: Dataset, folder: Folder, shards: list[str]) -> Examples:
     """The shards in order or, where they are named after several splits, those of `split`."""
     words = {name: set(re.split(r"[^a-z]+", name.lower())) for name in shards}
-    present = [split for split in SPLITS if any(split in found for found in words.values())]
-    if len(present) > 1 or spec.split != "test":
-        shards = [name for name in shards if spec.split in words[name]]
+    splits = {name: {SPLIT_WORDS.get(word) for word in words[name]} - {None} for name in shards}
+    present = [split for split in SPLITS if any(split in found for found in splits.values())]
+    mixed = len({frozenset(found) for found in splits.values()}) > 1
+    if mixed or (present and "split" in spec.model_fields_set) or spec.split != "test":
+        shards = [name for name in shards if spec.split in splits[name]]
     if not shards:
         remedy = f"set 'split' to {' or '.join(present)}" if present else "remove 'split'"
         raise InputError(f"{folder.location} has no '{spec.split}' files: {remedy}")

@@ -2,17 +2,15 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from raycert.driver.planning import Plan
 from raycert.driver.workers import Workers
 from raycert.store.manifest import Manifest
+from raycert.store.store import Store
 from raycert.sweep import expand
+from raycert.sweep.behaviour import has_changed
 from raycert.sweep.problems import Problem
 from raycert.work import Identify, Identity
 
-# Far above the rounding that differs between devices and library versions.
-_TOLERANCE = 1e-2
 _CHANGED = (
     "gives other logits than when its stored votes were drawn, though its builder and weights are "
     "the same: code or files that it reaches have changed. Restore them, or make a new cell by "
@@ -37,22 +35,11 @@ def identified(plan: Plan, workers: Workers) -> tuple[Plan, dict[str, str]]:
     return replace(plan, cells=cells), errors
 
 
-def refuse_changed_behaviour(plan: Plan, earlier: Manifest | None) -> None:
+def refuse_changed_behaviour(plan: Plan, earlier: Manifest | None, store: Store) -> None:
     """Hashes miss code that is reached through `sys.path`, and files that a builder reads."""
-    sampled = (record for record in (earlier.cells if earlier else ()) if record.num_classes)
-    before = {record.cell_id: record.behaviour for record in sampled}
-    if problems := [
-        Problem(("models", cell.name), _CHANGED)
-        for cell in plan.cells
-        if _differ(before.get(cell.id, ()), cell.behaviour)
-    ]:
+    before = {record.cell_id: record.behaviour for record in (earlier.cells if earlier else ())}
+    changed = [cell for cell in plan.cells if has_changed(before.get(cell.id), cell.behaviour)]
+    tables = (store.votes(), store.parts()) if changed else ()
+    sampled = {cell_id for table in tables for cell_id in table["cell_id"].unique().to_pylist()}
+    if problems := [Problem(("models", c.name), _CHANGED) for c in changed if c.id in sampled]:
         raise plan.sweep._lines.error(problems)
-
-
-def _differ(before: tuple[float, ...], now: tuple[float, ...]) -> bool:
-    if not (before and now):
-        return False
-    if len(before) != len(now):
-        return True
-    typical = np.median(np.abs(before)[np.flatnonzero(before)]) if any(before) else 0
-    return not np.allclose(now, before, rtol=_TOLERANCE, atol=_TOLERANCE * typical)

@@ -15,6 +15,7 @@ from raycert.store import schemas
 from raycert.store.manifest import CellRecord, Manifest
 from raycert.store.store import Store
 from raycert.sweep import expand
+from raycert.sweep.behaviour import has_changed
 from raycert.sweep.cells import Cell
 from raycert.sweep.problems import Problem
 from raycert.sweep.sweep import Sweep
@@ -49,8 +50,9 @@ class Plan:
             facts = _facts(cell)
             facts.update(examples=len(self.examples), plan=plan_name)
             found = known.pop(cell.id, None)  # it keeps what its preflight measured
-            if not (found and found.num_classes and found.behaviour):
-                facts["behaviour"] = cell.behaviour  # fixed from the first preflight on
+            # The first one stays while it matches, or small changes could add up unseen.
+            if not (found and found.behaviour) or has_changed(found.behaviour, cell.behaviour):
+                facts["behaviour"] = cell.behaviour
             current.append(found.model_copy(update=facts) if found else CellRecord(**facts))
         superseded = [record.model_copy(update={"current": False}) for record in known.values()]
         return Manifest(

@@ -39,7 +39,7 @@ def submit(sweep: Sweep, open_pool: OpenPool) -> Results:
     ):
         earlier = earlier_manifest(store)
         plan, errors = identities.identified(plan, workers)
-        identities.refuse_changed_behaviour(plan, earlier)
+        identities.refuse_changed_behaviour(plan, earlier, store)
         manifest = plan.manifest(store.write_plan(plan.examples), earlier)
         recorder = Recorder(store, manifest, progress.tell)
         recorder.patience = min(recorder.patience, sweep.resources.wait_timeout)

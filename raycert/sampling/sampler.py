@@ -6,13 +6,13 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from raycert.maths.measures import Measure
+from raycert.sampling.copying import copy_of
 from raycert.sampling.inputs import Input, Read, read_ahead
 from raycert.sampling.noise import Noise, draw
 from raycert.sampling.rounding import close_calls
@@ -57,7 +57,7 @@ class Sampler:
         self.device_name = torch.cuda.get_device_name(self.device) if on_gpu else self.device.type
         self.shape = tuple(shape)
         self.precision = precision
-        self.module = (_copy_of(module) if copy else module).to(self.device).eval()
+        self.module = (copy_of(module) if copy else module).to(self.device).eval()
         for part in self.module.modules():
             part.training = False  # even where a class overrides train()
         architecture = repr(self.module), self.shape, precision
@@ -202,17 +202,6 @@ class Sampler:
                 with one_thread():
                     votes[row] = votes_of(self.module(batch[[row, row]]))[0]
         return votes
-
-
-def _copy_of(module: nn.Module) -> nn.Module:
-    # Weight norm leaves computed tensors among a module's attributes, which deepcopy refuses.
-    computed = {
-        id(value): value.detach().clone()
-        for part in module.modules()
-        for value in vars(part).values()
-        if isinstance(value, Tensor) and not value.is_leaf
-    }
-    return deepcopy(module, computed)
 
 
 def _tally(piece: Piece, label: int, digest: str, count: Counter[int], pace: float) -> Tally:

@@ -7,15 +7,16 @@ import torch
 
 from raycert.data import Examples, open_dataset
 from raycert.errors import InputError
-from raycert.sampling.identify import identify
-from raycert.sampling.models import Classifier, load_classifier
+from raycert.sampling.identify import behaviour_of
+from raycert.sampling.models import Classifier, load_classifier, state_digest
 from raycert.sampling.preflight import preflight
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import seeded
 from raycert.sampling.tuning import Experience
+from raycert.sweep.behaviour import has_changed
 from raycert.sweep.cells import Cell
 from raycert.sweep.dataset import Dataset
-from raycert.work import Answer, CellError, Identify, Job, Probe
+from raycert.work import Answer, CellError, Identify, Identity, Job, Probe
 
 
 class Worker:
@@ -32,8 +33,9 @@ class Worker:
         """Raises `CellError` if no example of the job's cell can be sampled."""
         cell = job.cell
         if isinstance(job, Identify):
-            self._sampler = None
-            return identify(_load(cell), cell.shape, self._device)
+            classifier = self._loaded(cell)
+            state = state_digest(classifier)  # on the CPU, where it is checked at each load
+            return Identity(state, behaviour_of(self._new_sampler(cell, classifier)))
         read = self._examples(cell).read
         sampler = self._sampler_of(cell)
         seed = cell.sampling.seed
@@ -50,23 +52,30 @@ class Worker:
 
     def _sampler_of(self, cell: Cell) -> Sampler:
         if self._sampler is None or self._sampler[0] != cell.classifier_id:
-            self._sampler = None  # two models may not fit on the device
-            sampler = Sampler(
-                _load(cell),
-                cell.shape,
-                device=self._device,
-                precision=cell.model.precision,
-                batch_size=self._batch_size,
-                copy=False,
-                experience=self._experience,
-            )
+            sampler = self._new_sampler(cell, self._loaded(cell))
+            if cell.behaviour and has_changed(cell.behaviour, behaviour_of(sampler)):
+                raise CellError(
+                    f"{cell.model.build} gives other logits than when the run was planned: the "
+                    "code and files that it reaches must stay the same, and be so on every node"
+                )
             self._sampler = cell.classifier_id, sampler
         return self._sampler[1]
 
+    def _loaded(self, cell: Cell) -> Classifier:
+        self._sampler = None  # two models may not fit on the device
+        with _loading():
+            return load_classifier(cell)
 
-def _load(cell: Cell) -> Classifier:
-    with _loading():
-        return load_classifier(cell)
+    def _new_sampler(self, cell: Cell, classifier: Classifier) -> Sampler:
+        return Sampler(
+            classifier,
+            cell.shape,
+            device=self._device,
+            precision=cell.model.precision,
+            batch_size=self._batch_size,
+            copy=False,
+            experience=self._experience,
+        )
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from raycert.store.schemas import FORMAT
+from raycert.sweep.behaviour import Behaviour
 from raycert.sweep.certify import Certify
 
 
@@ -36,7 +37,7 @@ class CellRecord(BaseModel):
 
     plan: str = Field(pattern=r"^[0-9a-f]{16}$")  # names the table of planned examples
     state: str | None = None  # see `Cell`
-    behaviour: tuple[float, ...] = ()
+    behaviour: Behaviour | None = None
 
 
 class LogRecord(BaseModel):

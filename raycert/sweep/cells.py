@@ -9,6 +9,7 @@ from typing import Any
 
 from raycert import usercode
 from raycert.maths.measures import MEASURES, Measure
+from raycert.sweep.behaviour import Behaviour
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.fields import Section
 from raycert.sweep.model import Model, Network
@@ -41,8 +42,7 @@ class Cell:
     sampling: Sampling
     # The hash of the built tensors, for a builder that brings its own weights: see `is_opaque`.
     state: str | None = None
-    # Some logits for fixed inputs. They carry rounding, so they are compared and never hashed.
-    behaviour: tuple[float, ...] = ()
+    behaviour: Behaviour | None = None  # it carries rounding, so it is compared and never hashed
 
     @property
     def dim(self) -> int:

@@ -5,11 +5,12 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from raycert import usercode
 from raycert.errors import InputError
 from raycert.sweep.fields import (
+    Arguments,
     Builder,
     Count,
     InputLocation,
@@ -23,6 +24,10 @@ from raycert.sweep.fields import (
 
 NAMES = ("mnist", "fashion_mnist", "cifar10", "cifar100", "svhn")
 SPLITS = ("test", "train", "validation")
+# What files and folders are called.
+SPLIT_WORDS = {split: split for split in SPLITS} | dict.fromkeys(
+    ("val", "valid", "dev", "eval"), "validation"
+)
 MAX_SIDE = 8192
 
 # The keys that say how to read a source, and those of them that each source has a use for.
@@ -41,7 +46,7 @@ class Dataset(Section):
     split: Annotated[str, one_of(SPLITS)] = "test"
     path: InputLocation | None = None
     build: Builder | None = None
-    args: dict[str, JsonValue] = {}  # noqa: RUF012 (pydantic copies defaults)
+    args: Arguments = {}  # noqa: RUF012 (pydantic copies defaults)
 
     x: Text | None = None
     y: Text | None = None

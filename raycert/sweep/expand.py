@@ -15,7 +15,10 @@ from raycert.sweep.model import Model, Network
 from raycert.sweep.problems import Key, Problem
 from raycert.sweep.sweep import Sweep
 
-_TWIN = "is the same classifier as '{}', under the same noise: remove one"
+_TWIN = (
+    "is the same classifier as '{}' by its files, under the same noise: remove one, or give "
+    "what sets them apart as 'args' or 'weights'"
+)
 
 
 class Variant(NamedTuple):

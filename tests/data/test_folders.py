@@ -81,16 +81,16 @@ def test_channels_follow_the_images_unless_stated(tmp_path):
 def test_the_digest_follows_the_file_the_label_and_the_decoding(tmp_path):
     put(tmp_path, "b/0.png")
 
-    def digest(**keys):
-        return open_dataset(Dataset(path=tmp_path, **keys)).read(0).digest
+    def digest(index=0, **keys):
+        return open_dataset(Dataset(path=tmp_path, **keys)).read(index).digest
 
     seen = [digest(), digest(crop=4), digest(resize=4), digest(channels=1), digest(bounds=[0, 255])]
     (tmp_path / "b/0.png").rename(tmp_path / "b/renamed.png")
     assert digest() == seen[0]
-    (tmp_path / "a").mkdir()
-    seen.append(digest())
+    put(tmp_path, "a/0.png")  # makes the image example 1, with label 1
+    seen.append(digest(1))
     picture(seed=9).save(tmp_path / "b/renamed.png")
-    assert len({*seen, digest()}) == 7
+    assert len({*seen, digest(1)}) == 7
 
 
 def cut_short(path):
@@ -246,3 +246,14 @@ def test_a_table_of_labels_as_people_save_it(tabled, text, keys):
 def test_unclear_tables_are_refused(tabled, text, message):
     with pytest.raises(InputError, match=message):
         tabled(text)
+
+
+def test_a_folder_that_is_no_class_does_not_shift_the_labels(tmp_path):
+    put(tmp_path, "bus/a.png", "train/a.png")
+    assert labels_of(tmp_path) == [0, 1]
+    (tmp_path / "annotations").mkdir()
+    with pytest.raises(InputError, match="annotations holds no images"):
+        labels_of(tmp_path)
+    put(tmp_path, "test/a.png")
+    with pytest.raises(InputError, match="splits, not classes"):
+        labels_of(tmp_path)

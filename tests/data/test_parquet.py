@@ -125,3 +125,24 @@ def test_shards_of_different_datasets_are_not_joined(tmp_path, second, column, m
     write(tmp_path / second, **{column: X.tolist()}, y=Y)
     with pytest.raises(InputError, match=message):
         open_dataset(Dataset(path=tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "keys", "expected"),
+    [
+        ({"train": 9, "val": 2}, {"split": "validation"}, 2),
+        ({"test": 3, "dev": 5, "extra": 7}, {}, 3),
+        ({"train": 9}, {}, 9),
+        ({"train": 9, "val": 2}, {}, None),
+        ({"train": 9, "holdout": 2}, {}, None),
+        ({"train": 9}, {"split": "test"}, None),
+    ],
+)
+def test_splits_are_never_merged_or_swapped(tmp_path, sizes, keys, expected):
+    for name, rows in sizes.items():
+        write(tmp_path / f"{name}.parquet", x=X[:rows].tolist(), y=Y[:rows])
+    if expected:
+        assert open_dataset(Dataset(path=tmp_path, **keys)).size == expected
+    else:
+        with pytest.raises(InputError, match="has no 'test' files"):
+            open_dataset(Dataset(path=tmp_path, **keys))

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import raycert
+from raycert.driver.recorder import Recorder
 from tests.projects import Project
 
 BESIDE = """
@@ -87,3 +88,54 @@ def test_a_module_that_was_imported_before_an_edit_runs_as_it_is_now(project, mo
     file.write_text(BESIDE % "self.score = lambda x: -x")
     assert certified(project.submit(models={"m": {"build": "notebook_net:Net"}}))["m"] == 0
     assert importlib.import_module("notebook_net").Net is theirs
+
+
+def test_a_change_after_planning_adds_no_votes(project, monkeypatch):
+    model = builder(project, "m", IN_A_CLOSURE, 1)
+    begin = Recorder.begin
+    monkeypatch.setattr(
+        Recorder, "begin", lambda it: builder(project, "m", IN_A_CLOSURE, -1) and begin(it)
+    )
+    with pytest.raises(raycert.InputError, match="other logits than when the run was planned"):
+        project.submit(models={"m": model})
+    assert project.stored_rows() == 0
+
+    monkeypatch.undo()  # with no votes at stake, the changed model is simply the model
+    assert certified(project.submit())["m"] == 0
+
+
+@pytest.mark.parametrize(
+    "logits",
+    [
+        "torch.cat([x[:, :1] * sign, 0 * x[:, :1], torch.full((len(x), 5), -1e9)], 1)",
+        "torch.cat([torch.zeros(len(x), 99), x[:, :1] * sign + 1], 1)",
+        "x[:, :2] if sign > 0 or (x < 0).any() else None",
+    ],
+    ids=["masked classes", "the last of 100 classes", "no logits any more"],
+)
+def test_changes_in_awkward_logits_show(project, logits):
+    how = f"self.forward = lambda x: {logits}"
+    project.submit(models={"m": builder(project, "m", how, 1)})
+    builder(project, "m", how, -1)
+    with pytest.raises(raycert.InputError, match="gives other logits"):
+        project.submit()
+
+
+def test_a_finished_cell_that_no_longer_builds_is_not_complete(project):
+    torch.save({"score.weight": torch.ones(1, 1)}, project.folder / "w.pt")
+    weights = {"weights": "w.pt", "normalize": "none"}
+    assert project.submit(models={"m": builder(project, "m", REGISTERED, 1) | weights}).complete
+    (project.folder / "m/sign.txt").unlink()
+    assert not project.submit().complete
+
+
+def test_weights_do_not_leak_through_a_builder_that_caches_its_module(project, monkeypatch):
+    builder(project, "m", REGISTERED, 1)
+    cached = BESIDE % REGISTERED + "import functools; build = functools.cache(Net)"
+    (project.folder / "m/cached_net.py").write_text(cached)
+    monkeypatch.syspath_prepend(project.folder / "m")
+    torch.save({"score.weight": -torch.ones(1, 1)}, project.folder / "w.pt")
+    base = {"build": "cached_net:build"}
+    tuned = base | {"weights": "w.pt", "normalize": "none"}
+    found = certified(project.submit(models={"tuned": tuned, "base": base}))
+    assert (found["tuned"], found["base"] > 8) == (0, True)

@@ -12,6 +12,7 @@ from torch import nn
 from raycert import usercode
 from raycert.data.seeding import seeded
 from raycert.errors import InputError
+from raycert.sampling.copying import copy_of
 from raycert.sampling.models.architectures import ARCHITECTURES
 from raycert.sampling.models.exported import load_exported
 from raycert.sweep.model import Normalize
@@ -132,6 +133,12 @@ def _exported(request: Request) -> Built:
 def _users_own(request: Request) -> Built:
     function = usercode.load(request.build, request.digest)
     network = function(**copy.deepcopy(request.args))  # the arguments are part of the cell
+    if (
+        not request.trained
+        and usercode.kind(request.build) == "module"
+        and isinstance(network, nn.Module)
+    ):
+        network = copy_of(network)  # it may be a cached one, and other weights are about to go in
     return Built(network, real_module=partial(usercode.module_beside, function))
 
 

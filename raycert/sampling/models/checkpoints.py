@@ -17,7 +17,10 @@ from raycert import usercode
 from raycert.data.files import read_bytes, reading
 from raycert.data.inert import Inert
 from raycert.errors import InputError
+from raycert.sampling.models.keys import NORMALIZER_KEYS
 from raycert.sweep.model import Network
+
+_TOP = "."  # the name of the entry that is the file itself
 
 # Training scripts save their options and NumPy scores beside the weights. None of that is needed.
 _BYSTANDERS = [
@@ -99,17 +102,42 @@ def _refusal(location: str, error: Exception) -> InputError:
 
 
 def _state_dict(saved: Any, entry: str | None, location: str) -> Mapping[str, Any]:
-    inner = saved.items() if isinstance(saved, Mapping) else ()
-    entries = {str(key): state for key, value in inner if (state := _weights_in(value))}
-    if entry in entries:
-        return entries[entry]
-    if entry or len(entries) > 1:
-        cause = f"has no entry '{entry}'" if entry else "holds several sets of weights"
-        remedy = f"set 'entry' to one of {', '.join(entries)}" if entries else "remove 'entry'"
-        raise InputError(f"{location} {cause}: {remedy}")
-    if state := next(iter(entries.values()), None) or _weights_in(saved):
-        return state
-    raise InputError(f"{location} holds no weights: save model.state_dict() in it")
+    entries = _entries(saved)
+    if entry and entry not in entries:
+        remedy = (
+            f"set 'entry' to one of {', '.join(entries)}"
+            if entries.keys() - {_TOP}
+            else "remove 'entry'"
+        )
+        raise InputError(f"{location} has no entry '{entry}': {remedy}")
+    if not entry and len(entries) > 1:
+        raise InputError(
+            f"{location} holds several sets of weights: set 'entry' to one of {', '.join(entries)}"
+        )
+    if not entries:
+        raise InputError(f"{location} holds no weights: save model.state_dict() in it")
+    state = entries[entry or next(iter(entries))]
+    # A normaliser that was saved beside the entry is part of the model.
+    beside = saved if isinstance(saved, Mapping) else {}
+    pairs = (
+        pair for pair in NORMALIZER_KEYS if all(isinstance(beside.get(k), Tensor) for k in pair)
+    )
+    return {**state, **{key: beside[key] for key in next(pairs, ())}}
+
+
+def _entries(saved: Any) -> dict[str, Mapping[str, Any]]:
+    """Every set of weights, to two levels down."""
+    found = {}
+    for key, value in saved.items() if isinstance(saved, Mapping) else ():
+        if state := _weights_in(value):
+            found[str(key)] = state
+        elif isinstance(value, Mapping):
+            found |= {f"{key}.{k}": state for k, v in value.items() if (state := _weights_in(v))}
+    own = _weights_in(saved) or {}
+    # Beside other entries, a tensor with a plain name is a generator's state or a list of losses.
+    if own and (not found or any(key.endswith("weight") for key in own)):
+        found[_TOP] = {key: value for key, value in own.items() if key not in found}
+    return found
 
 
 def _weights_in(value: Any) -> Mapping[str, Any] | None:

@@ -11,7 +11,7 @@ from raycert.errors import InputError
 from raycert.sweep.model import Normalize
 
 _WRAPPERS = {"module", "_orig_mod"}  # DataParallel's and torch.compile's
-_NORMALIZER_KEYS: dict[tuple[str, str], Callable[[Tensor], Tensor]] = {
+NORMALIZER_KEYS: dict[tuple[str, str], Callable[[Tensor], Tensor]] = {
     ("mu", "log_sig"): torch.exp,  # rs4a
     ("mu", "sigma"): torch.clone,
     ("mean", "std"): torch.clone,
@@ -39,7 +39,8 @@ def load_into(network: nn.Module, saved: Mapping[str, Any], location: str) -> No
     found = match(saved, state)
     used = set(found.values())
     extra = [key for key in saved if key not in used]
-    normalize = _normalizer({key: saved[key] for key in extra}, location)
+    is_inner = _are_inner(extra, found, network)
+    normalize = None if is_inner else _normalizer({key: saved[key] for key in extra}, location)
     # Batch norm's step counter plays no part in inference, and old checkpoints lack it.
     absent = [key for key in state if key not in found and not key.endswith("num_batches_tracked")]
     misfits = [
@@ -71,9 +72,21 @@ def _parts(key: str) -> tuple[str, ...]:
     return (*(part for part in path if part not in _WRAPPERS), leaf)
 
 
+def _are_inner(extra: list[str], found: Mapping[str, str], network: nn.Module) -> bool:
+    """Whether leftover keys belong to a layer, and so cannot be a normaliser of the input."""
+    folders = {_parts(key)[:-1] for key in extra}
+    layers = {_parts(name)[:-1] for key, name in found.items() if "." in key}
+    leaves = [_parts(key)[-1] for key in extra]
+    return (
+        len(folders) > 1
+        or any(folder[: len(layer)] == layer for folder in folders for layer in layers)
+        or any(all(hasattr(part, leaf) for leaf in leaves) for part in network.modules())
+    )
+
+
 def _normalizer(extra: dict[str, Any], location: str) -> Normalize | None:
     leaves = {key.rpartition(".")[2]: value for key, value in extra.items()}
-    for (mean, spread), as_std in _NORMALIZER_KEYS.items():
+    for (mean, spread), as_std in NORMALIZER_KEYS.items():
         if len(extra) == 2 and leaves.keys() == {mean, spread}:
             means, stds = (
                 torch.as_tensor(leaves[key]).double().flatten() for key in (mean, spread)

@@ -184,3 +184,28 @@ def cut_short(saved, path):
 def test_a_file_without_weights_is_explained(reload, net, save, message):
     with pytest.raises(InputError, match=message):
         reload(net.state_dict(), save)
+
+
+@pytest.mark.parametrize(
+    ("wrap", "entry"),
+    [
+        (lambda state: state, "."),
+        (lambda state: {"model": {"state_dict": state}}, "model.state_dict"),
+    ],
+)
+def test_averaged_weights_beside_the_others_are_not_picked_unasked(net, reload, wrap, entry):
+    saved = {**wrap(net.state_dict()), "ema": eval(NET).state_dict()}
+    with pytest.raises(InputError, match="several sets of weights"):
+        reload(saved)
+    assert torch.equal(reload(saved, entry=entry)(X), net(X))
+
+
+def test_a_normaliser_beside_the_entry_is_applied(net, reload):
+    saved = {"state_dict": net.state_dict(), "mean": MEAN, "std": STD, "losses": torch.ones(3)}
+    assert torch.allclose(reload(saved)(X), net((X - MEAN) / STD))
+
+
+def test_a_layers_own_mean_and_std_are_no_normaliser(net, reload):
+    saved = net.state_dict() | {"3.calibration.mean": MEAN, "3.calibration.std": STD}
+    with pytest.raises(InputError, match=r"only in the file: 3\.calibration"):
+        reload(saved)
