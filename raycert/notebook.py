@@ -59,7 +59,7 @@ def certify(
     Noise is added to `x` as it is, so `model` must do any normalising itself. A copy of the model
     runs in eval mode, on the device of its parameters. Without a `seed` the noise is fresh.
     """
-    asked = _checked(Certify, alpha=alpha, certificates=certificate, bound=bound, radii={norm: 0})
+    asked = _checked(Certify, alpha=alpha, certificates=[certificate], bound=bound, radii={norm: 0})
     noise, inputs = _measure(measure, scale), _inputs(x)
     sampling = _checked(Sampling, n0=n0, n=n, seed=_seed(seed))
     scheme = Fixed(noise, inputs[0].size, sampling.n0, sampling.n)
@@ -109,7 +109,13 @@ def _measure(measure: str, scale: float) -> Measure:
 
 
 def _inputs(x: Tensor | ArrayLike) -> NDArray[np.float32]:
-    tensor = torch.as_tensor(x).detach()
+    try:
+        # torch takes no array that was reversed, as by x[..., ::-1], and warns of a read-only one.
+        tensor = torch.as_tensor(x.copy() if isinstance(x, np.ndarray) else x).detach()
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"x is a {type(x).__name__}: give the inputs as one tensor, as from torch.stack"
+        ) from error
     if tensor.dim() < 2 or not tensor.numel():
         raise InputError(f"x has shape {tuple(tensor.shape)}: give a batch of inputs, as x[None]")
     if not tensor.is_floating_point():
@@ -127,6 +133,8 @@ def _votes(
     seed: int,
     batch_size: int | None,
 ) -> pa.Table:
+    if not isinstance(model, nn.Module):
+        raise InputError(f"model is a {type(model).__name__}: give a torch.nn.Module")
     shape, draws = inputs.shape[1:], len(inputs) * sum(stages)
     sampler = Sampler(
         Classifier(model, shape),

@@ -44,6 +44,11 @@ def test_noise_is_fresh_unless_seeded(model):
         ({"x": torch.tensor([[0.0, 0.0], [torch.nan, 0.0]])}, r"x\[1\].*NaN"),
         ({"x": torch.zeros(1, 3)}, "inputs of shape"),
         ({"model": torch.nn.Linear(2, 1)}, "one output"),
+        ({"model": torch.nn.Linear(2, 2).state_dict()}, "give a torch.nn.Module"),
+        ({"model": lambda x: x}, "give a torch.nn.Module"),
+        ({"x": list(X)}, "as one tensor"),
+        ({"x": torch.utils.data.DataLoader(X)}, "as one tensor"),
+        ({"scale": torch.tensor(0.5)}, r"'tensor\(0.5000\)' is not a usable number"),
         ({"scale": 0}, "scale: must be greater than 0"),
         ({"measure": "gausian"}, "did you mean 'gaussian'"),
         ({"alpha": 0.95}, "alpha: must be less than"),
@@ -53,6 +58,15 @@ def test_noise_is_fresh_unless_seeded(model):
 def test_refusals(model, call, arguments, message):
     with pytest.raises(raycert.InputError, match=message):
         call(**{"model": model, "x": X, "scale": 0.5, "n": 100} | arguments)
+
+
+def test_one_certificate_never_stands_for_several(model):
+    with pytest.raises(raycert.InputError, match="is unknown"):
+        raycert.certify(model, X, scale=0.5, n=100, certificate=["tv", "neyman_pearson"])
+
+
+def test_an_array_may_be_a_reversed_view(model):
+    assert raycert.predict(model, X.numpy()[1::-1], scale=0.1, n=100, seed=0).tolist() == [0, 1]
 
 
 def test_every_public_name_is_there():

@@ -11,7 +11,15 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationInfo,
+)
 
 from raycert import locations
 
@@ -65,7 +73,7 @@ def exact(value: object) -> Fraction:
                 return number
     except (InvalidOperation, ZeroDivisionError):
         pass
-    raise ValueError(f"'{value}' is not a usable number: write it like 0.25, 1e5 or 2/255")
+    raise ValueError(f"'{value!s}' is not a usable number: write it like 0.25, 1e5 or 2/255")
 
 
 def _whole(value: object) -> int:
@@ -86,6 +94,22 @@ def _as_text(value: object) -> object:
     return str(value) if isinstance(value, os.PathLike) or type(value) is int else value
 
 
+def _as_plain(value: Any) -> Any:
+    """What Python code holds, as a sweep file would: arrays, their scalars, tuples and paths."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {key: _as_plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With the home folder for `~`. As in a shell, a `~name` that is no user's stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises)
+
+
 def anchor(typed: str, info: ValidationInfo) -> str:
     """An absolute path or a URI. Relative paths start at the sweep file."""
     if "://" in typed:
@@ -95,7 +119,7 @@ def anchor(typed: str, info: ValidationInfo) -> str:
             raise ValueError("a URI may not hold credentials: put them in the environment")
         return typed
     folder = info.context.folder if info.context else Path.cwd()
-    return os.path.normpath(folder / os.path.expanduser(typed))  # noqa: PTH111 (it never raises)
+    return os.path.normpath(folder / expanded(typed))
 
 
 def anchor_input(typed: str, info: ValidationInfo) -> str:
@@ -130,6 +154,7 @@ Whole = Annotated[int, BeforeValidator(_whole), Field(ge=0, lt=2**63)]
 Count = Annotated[int, BeforeValidator(_whole), Field(ge=1, lt=2**63)]
 Several = Annotated[tuple[T, ...], BeforeValidator(as_list), Field(min_length=1)]
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_as_plain)]
 Location = Annotated[Text, AfterValidator(anchor)]
 InputLocation = Annotated[Text, AfterValidator(anchor_input)]
 Builder = Annotated[Text, AfterValidator(_anchor_builder)]

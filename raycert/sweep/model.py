@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import (
     BeforeValidator,
     Field,
-    JsonValue,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -13,6 +12,7 @@ from pydantic import (
 
 from raycert import usercode
 from raycert.sweep.fields import (
+    Arguments,
     Builder,
     InputLocation,
     Number,
@@ -50,7 +50,7 @@ def _by_name(value: Any) -> Any:
 
 class Network(Section):
     build: Builder
-    args: dict[str, JsonValue] = {}  # noqa: RUF012 (pydantic copies defaults)
+    args: Arguments = {}  # noqa: RUF012 (pydantic copies defaults)
     weights: InputLocation | None = None
     entry: Text | None = None
     allow_pickle: bool = False

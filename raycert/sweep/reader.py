@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from raycert.errors import InputError
 from raycert.sweep.document import read_document
-from raycert.sweep.fields import Origin, Section, suggest
+from raycert.sweep.fields import Origin, Section, expanded, suggest
 from raycert.sweep.problems import Key, Lines, Problem
 from raycert.sweep.sweep import Sweep
 
@@ -31,8 +30,9 @@ def read_sweep(
 
     `may_be_absent(key, path as typed)` excuses files that need not exist here and now.
     """
-    content, lines = read_document(Path(path).expanduser())
-    origin = Origin(Path(path).expanduser().absolute().parent, may_be_absent)
+    file = expanded(path)
+    content, lines = read_document(file)
+    origin = Origin(file.absolute().parent, may_be_absent)
     sweep = validated(Sweep, content, lines, origin)
     sweep._lines = lines
     return sweep

@@ -1,6 +1,9 @@
+import json
 import math
 import re
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +12,7 @@ from raycert.errors import InputError
 from raycert.sweep import document
 from raycert.sweep.certify import Certify
 from raycert.sweep.reader import read_sweep
+from raycert.sweep.sweep import Sweep
 
 CLEAN = """\
 output: runs/café
@@ -183,3 +187,15 @@ def test_a_range_holds_the_decimals_that_one_would_type(first, step, steps):
     hundredths = range(first, first + step * steps + 1, step)
     typed = {"from": first / 100, "to": hundredths[-1] / 100, "step": step / 100}
     assert Certify(radii={"l2": typed}).radii["l2"] == tuple(h / 100 for h in hundredths)
+
+
+def test_a_builders_arguments_may_be_what_python_code_holds():
+    args = {"width": np.int64(3), "shape": (1, np.float64(0.5)), "more": {"file": Path("a.csv")}}
+    sweep = Sweep(
+        output="run",
+        dataset={"build": "numpy:load", "args": args},
+        models={"net": {"build": "torch.nn:Linear", "args": args}},
+        noise={"measure": "gaussian", "sigma": 1},
+    )
+    plain = '{"width": 3, "shape": [1, 0.5], "more": {"file": "a.csv"}}'
+    assert json.dumps(sweep.models["net"].args) == json.dumps(sweep.dataset.args) == plain
