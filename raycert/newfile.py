@@ -1,8 +1,20 @@
-"""Creating a file that must not replace another, nor ever be seen half written."""
+"""Creating folders, and files that must not replace another nor be seen half written."""
 
 import os
 import uuid
 from pathlib import Path
+
+from raycert.errors import InputError
+
+
+def make_folder(path: Path) -> None:
+    """Create a folder that the user named, with its parents, unless it is there."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        is_blocked = isinstance(error, FileExistsError | NotADirectoryError)
+        cause = "a file is in the way" if is_blocked else error.strerror
+        raise InputError(f"cannot make the folder {path} ({cause}): name another place") from error
 
 
 def write_new(path: Path, content: bytes) -> bool:

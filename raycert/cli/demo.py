@@ -8,6 +8,7 @@ import click
 from raycert.cli.submit import run_here
 from raycert.demo import write_demo
 from raycert.report.wording import printable
+from raycert.sweep.fields import expanded
 from raycert.sweep.reader import read_sweep
 
 
@@ -20,7 +21,7 @@ def demo(folder: Path, inline: bool) -> None:
     DIR is raycert-demo by default. Files that are already there stay as they are, so the same
     command again resumes the run, or follows your edits.
     """
-    folder = folder.expanduser()
+    folder = expanded(folder)
     changed = write_demo(folder)
     sweep = folder / "sweep.yaml"
     edits = f", with your {' and '.join(changed)}" if changed else ""

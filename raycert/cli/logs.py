@@ -11,6 +11,7 @@ from raycert.cli.options import cell_options, number, selection_of
 from raycert.cli.show import show_results, warn
 from raycert.errors import InputError
 from raycert.maths.norms import norm_name, parse_norm
+from raycert.newfile import make_folder
 from raycert.report import notes
 from raycert.report.exporting import file_names, log_rows
 from raycert.report.importing import Log, import_logs
@@ -74,6 +75,7 @@ def export(
     run: str, output: Path | None, certificate: str | None, norm: str | None, **flags: Any
 ) -> None:
     """Write a cell's certificates as the field's TSV log, with radii rounded down."""
+    output = None if output == Path("-") else output
     results = _with_one_question(read_results(run), certificate, norm)
     report = Report([results], selection_of(flags))
     cells = [found.cell for _, found in report.sources]
@@ -90,7 +92,7 @@ def export(
             click.echo(text, nl=False)
             continue
         path = output / name if to_folder else output
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         path.write_text(text, encoding="utf-8")
         click.echo(printable(str(path)))
     _say_what_logs_cannot(report)

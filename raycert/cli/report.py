@@ -10,6 +10,7 @@ from raycert.analysis.results import read_results
 from raycert.cli import options
 from raycert.cli.show import terminal_width, warn
 from raycert.errors import InputError
+from raycert.newfile import make_folder
 from raycert.report import contents, latex, markdown, notes, records, terminal
 from raycert.report.report import Report
 
@@ -85,6 +86,6 @@ def _read(runs: tuple[str, ...], flags: dict[str, Any]) -> Report:
 
 
 def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     path.write_bytes(content)
     warn(f"Wrote {path}")

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from raycert.errors import InputError
-from raycert.newfile import write_new
+from raycert.newfile import make_folder, write_new
 
 FILES = Path(__file__).parent / "files"
 NOTICE = "fashion-mnist-licence.txt"
@@ -13,8 +13,7 @@ NAMES = (NOTICE, "fashion-mnist.npz", "model.py", "cnn.safetensors", "sweep.yaml
 
 def write_demo(folder: Path) -> list[str]:
     """Add the demo's files that `folder` lacks, and name those that its user has changed."""
-    if os.path.lexists(folder) and not folder.is_dir():
-        raise InputError(f"{folder} is not a folder: name another place for the demo")
+    make_folder(folder)
     present = [name for name in NAMES if os.path.lexists(folder / name)]
     changed = [n for n in present if (folder / n).read_bytes() != (FILES / n).read_bytes()]
     # The notice is written first, so without it these are no edits: they are someone's own work.
@@ -22,7 +21,6 @@ def write_demo(folder: Path) -> list[str]:
         raise InputError(
             f"{folder} has a {changed[0]} of its own: name another folder for the demo"
         )
-    folder.mkdir(parents=True, exist_ok=True)
     for name in NAMES:
         if name not in present:
             write_new(folder / name, (FILES / name).read_bytes())

@@ -11,12 +11,16 @@ import pyarrow as pa
 from pyarrow import fs
 
 from raycert import locations
+from raycert.errors import InputError
+from raycert.newfile import make_folder
 
 STAGING = "staging"
 
 
 class Folder:
     def __init__(self, location: str) -> None:
+        if not location:  # an unset shell variable, which would stand for the working folder
+            raise InputError("the run's name is empty: give a folder or a URI")
         self._filesystem, self._root = locations.resolve(location)
         self._is_local = not locations.is_uri(location)
         self.location = self._root if self._is_local else location
@@ -57,7 +61,8 @@ class Folder:
             yield
             return
         staging = Path(self._root, STAGING)
-        staging.mkdir(parents=True, exist_ok=True)
+        make_folder(staging.parent)
+        staging.mkdir(exist_ok=True)
         lock = filelock.FileLock(staging / "lock")
         try:
             lock.acquire(blocking=False)

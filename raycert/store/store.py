@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from raycert.store.manifest import Manifest
 MANIFEST = "run.json"
 PARTS = "staging/parts.parquet"
 FAILURES = "failures/failures.parquet"
+_ATTEMPT_KEYS = {"started", "finished", "outcome", "versions", "devices", "draws", "sweep"}
 
 
 class Store:
@@ -71,24 +73,25 @@ class Store:
 
     def attempts(self) -> list[dict[str, Any]]:
         """The record of each submit, oldest first."""
-        names = self.folder.names("attempts", ".json")
-        return [json.loads(self.folder.read(name).to_pybytes()) for name in names]
+        return [self._attempt(name) for name in self.folder.names("attempts", ".json")]
 
     def write_attempt(self, attempt: dict[str, Any]) -> None:
         self.folder.write(f"attempts/{attempt['id']}.json", json.dumps(attempt, indent=1).encode())
 
     def read(self, name: str, schema: pa.Schema) -> pa.Table:
-        content = self.folder.read(name)
+        try:
+            content = self.folder.read(name)
+        except FileNotFoundError as error:
+            raise FileNotFoundError(
+                f"{self.location}/{name} is missing: repeat the submit or import that made the run"
+            ) from error
         try:
             table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
             version = int((table.schema.metadata or {})[schemas.FORMAT_KEY])
             if version <= schemas.FORMAT:
                 return table.select(schema.names).cast(schema)
         except (pa.ArrowException, OSError, KeyError) as error:
-            raise RaycertError(
-                f"{self.location}/{name} is damaged, or is not raycert's: move it out of the run, "
-                "and submit again to replace what it held"
-            ) from error
+            raise self._damaged(name, ", and submit again to replace what it held") from error
         raise self._too_new(version)
 
     def read_all(self, names: list[str], schema: pa.Schema) -> pa.Table:
@@ -99,6 +102,18 @@ class Store:
 
     def _read_if_there(self, name: str, schema: pa.Schema) -> pa.Table:
         return self.read_all([name] if self.folder.exists(name) else [], schema)
+
+    def _attempt(self, name: str) -> dict[str, Any]:
+        with suppress(ValueError):
+            attempt = json.loads(self.folder.read(name).to_pybytes())
+            if isinstance(attempt, dict) and attempt.keys() >= _ATTEMPT_KEYS:
+                return attempt
+        raise self._damaged(name, ", which loses no vote")
+
+    def _damaged(self, name: str, then: str) -> RaycertError:
+        return RaycertError(
+            f"{self.location}/{name} is damaged, or is not raycert's: move it out of the run{then}"
+        )
 
     def _too_new(self, version: int) -> InputError:
         return InputError(

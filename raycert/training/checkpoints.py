@@ -15,7 +15,7 @@ from raycert.data import open_dataset
 from raycert.data.seeding import seeded as host_seeded
 from raycert.errors import InputError
 from raycert.maths.measures import Measure
-from raycert.newfile import write_new
+from raycert.newfile import make_folder, write_new
 from raycert.sampling.device import chosen_device
 from raycert.sampling.models import fresh_classifier
 from raycert.sampling.torch_state import seeded
@@ -115,7 +115,7 @@ def _claimed(wanted: Iterable[Wanted], tell: Callable[[str], None]) -> Iterator[
     """Each checkpoint that is still missing, locked, so that several processes share the work."""
     turns = [(one, False) for one in wanted]
     for one, waits in turns:
-        one.path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(one.path.parent)
         lock = one.path.with_name(f".{one.path.name}.lock")
         if waits and not one.path.exists():
             tell(f"Another raycert is training {one.path}: waiting for it to end.")

@@ -85,3 +85,10 @@ def test_a_merge_that_cannot_be_written_deletes_nothing(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="full"):
         writer.merge()
     assert len(store.votes()) == 2
+
+
+@pytest.mark.parametrize("content", [b"{", b"[]", b"{}", b"\xff"])
+def test_a_damaged_record_of_a_submit_is_named(run, content):
+    Folder(str(run)).write("attempts/1.json", content)
+    with pytest.raises(raycert.RaycertError, match=r"1\.json is damaged"):
+        Store(str(run)).attempts()
