@@ -7,7 +7,7 @@ import click
 
 from raycert.analysis.results import read_results
 from raycert.cli.options import bound_options, cell_options, number, selection_of, share
-from raycert.errors import InputError
+from raycert.errors import InputError, RaycertError
 from raycert.report import notes
 from raycert.report.gate import Gate, Verdict, allowance
 from raycert.report.questions import Questions
@@ -15,7 +15,27 @@ from raycert.report.report import Report
 from raycert.report.wording import cell_name, printable, some
 
 
-@click.command()
+class _Check(click.Command):
+    """A gate's exit code is its verdict, so no mishap may end in one."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # click would keep the last value, and pass a run on one of the two questions asked.
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for flag in self.params:
+            if given.count(flag) > 1 and not flag.multiple:
+                raise InputError(f"{flag.opts[0]} is given twice: run one check for each question")
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (RaycertError, OSError) as error:
+            raise InputError(str(error)) from error
+
+
+@click.command(cls=_Check)
 @click.argument("run")
 @click.option("--norm", required=True, metavar="N", help="l1, l2, linf or l<q>.")
 @click.option("--radius", required=True, type=number, metavar="R", help="Such as 0.5 or 2/255.")

@@ -150,3 +150,25 @@ def test_a_log_in_another_norm_is_not_passed_over(tmp_path):
         assert raycert("import", log, "--output", tmp_path / "run", "--norm", norm).exit_code == 0
     assert check(tmp_path / "run", 0.5).exit_code == REFUSED
     assert check(tmp_path / "run", 0.5, "--model", "a").exit_code == PASS
+
+
+@pytest.mark.parametrize("again", [("--radius", 0.1), ("--norm", "l1"), ("--min-accuracy", 0.1)])
+def test_a_second_question_never_silently_replaces_the_first(tmp_path, again):
+    make_run(tmp_path, Chosen([1] * 100))
+    result = check(tmp_path, 0.5, *again)
+    assert result.exit_code == REFUSED
+    assert f"{again[0]} is given twice" in result.stderr
+    assert check(tmp_path, 0.5, "--certificate", "tv", "--certificate", "kl").exit_code == PASS
+
+
+@pytest.mark.parametrize(
+    ("files", "spoil"), [("votes/*", lambda f: f.write_text("")), ("plans/*", lambda f: f.unlink())]
+)
+def test_a_damaged_run_gets_no_verdict(tmp_path, files, spoil):
+    make_run(tmp_path, Chosen([1] * 100))
+    (file,) = tmp_path.glob(files)
+    spoil(file)
+    result = check(tmp_path, 0.5)
+    assert (result.exit_code, result.stdout) == (REFUSED, "")
+    assert f"{file} is " in result.stderr
+    assert "submit" in result.stderr
