@@ -77,4 +77,5 @@ def _shortfall(plan: Plan, measure: Measure, asked: Question) -> str | None:
     )
     if needed is None:
         return f"{which} cannot be certified at any allowed n; it takes more noise"
-    return f"{which} cannot be certified at n = {sweep.sampling.n:,}; it takes n = {needed:,}"
+    first = radius_name(beyond[0]) if len(beyond) > 1 else "it"
+    return f"{which} cannot be certified at n = {sweep.sampling.n:,}; {first} takes n = {needed:,}"

@@ -31,6 +31,7 @@ def test_plan_shows_the_work_left_and_writes_nothing(project):
         # 0.001 ** (1 / n) must pass Phi(radius / sigma): n > 39.99 at 1, 218,104.9 at 4.
         (10, 0.25, "cannot be certified at n = 10; it takes n = 40"),
         (100_000, 1.0, "cannot be certified at n = 100,000; it takes n = 218,105"),
+        (10, [0.25, 2], "0.25 and above cannot be certified at n = 10; 0.25 takes n = 40"),
         (100_000, 2.0, "cannot be certified at any allowed n"),
     ],
 )
