@@ -13,7 +13,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -123,13 +123,20 @@ def changed(location: str) -> InputError:
 
 
 @contextmanager
+def building(build: str) -> Iterator[None]:
+    """As `reporting`, and what the builder prints stays out of the results. Not for threads."""
+    with reporting(build), redirect_stdout(sys.stderr):
+        yield
+
+
+@contextmanager
 def reporting(build: str) -> Iterator[None]:
     """Tell a failure in a builder as one message, with its line where it is the user's."""
     try:
         yield
     except RaycertError:
         raise
-    except (Exception, SystemExit) as error:  # a training script may parse arguments on import
+    except (Exception, SystemExit) as error:
         place = ""
         for frame, line in traceback.walk_tb(error.__traceback__):
             module = frame.f_globals.get("__name__", "")
@@ -138,6 +145,8 @@ def reporting(build: str) -> Iterator[None]:
         remedy = "correct the builder or its 'args'"
         if isinstance(error, ModuleNotFoundError):
             remedy = "install it, or put it beside the builder and name it in an import statement"
+        if isinstance(error, SystemExit):
+            remedy = "put a script's own work, such as argparse, under if __name__ == '__main__'"
         cause = re.sub(rf"{_PRIVATE}\d+\.?", "", f"{type(error).__name__}: {error}")
         raise InputError(f"{build} failed{place} ({cause}): {remedy}") from error
 

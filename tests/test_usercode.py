@@ -170,3 +170,9 @@ def test_mistakes_are_found_without_running_anything(tmp_path, build, message):
 def test_failures_on_import_are_one_message(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         usercode.load(write(tmp_path, net=text, side="1 / 0", fine=""))
+
+
+def test_a_training_script_is_told_to_guard_its_own_work(tmp_path):
+    build = write(tmp_path, net="import argparse\nargparse.ArgumentParser().parse_args(['x'])\n")
+    with pytest.raises(InputError, match=r"line 2 .* if __name__ == '__main__'"):
+        usercode.load(build)

@@ -23,7 +23,7 @@ _MAX_FAILURES_IN_A_ROW = 32
 
 def open_built(spec: Dataset) -> Examples:
     build = str(spec.build)
-    with seeded(), usercode.reporting(build):
+    with seeded(), usercode.building(build):
         built = usercode.load(build)(**spec.args)
         if _is_pair_of_arrays(built):
             spec.refuse_unless(("layout", "class_map", "resize", "crop"), "a pair of arrays")

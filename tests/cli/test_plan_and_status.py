@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.projects import Project
+from tests.projects import LINEAR, Project
 from tests.runs import raycert
 
 
@@ -106,3 +106,12 @@ print(sorted({"torch", "ray"} & set(sys.modules)))
     assert heavy_imports("submit sweep.yaml --inline") == "['torch']"
     reading = "--help", "plan sweep.yaml", "status run", "certify run", "report run"
     assert heavy_imports(*reading) == "[]"
+
+
+def test_what_builders_print_stays_out_of_the_results(tmp_path):
+    data = "def data():\n    print('downloaded')\n    return torch.zeros(2, 4), torch.zeros(2)\n"
+    project = Project(tmp_path, model=f"{LINEAR}\nprint('imported')\n{data}")
+    project.sweep["dataset"] = {"build": "model.py:data"}
+    result = raycert("submit", project.change().file, "--inline")
+    assert result.stdout.startswith("Certified accuracy")
+    assert {"imported", "downloaded"} <= set(result.stderr.split())

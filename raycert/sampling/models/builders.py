@@ -36,7 +36,7 @@ class Built(NamedTuple):
 
 def build(request: Request) -> Built:
     """A float32 network on the CPU, the same in every process."""
-    with seeded(request.seed), usercode.reporting(request.build):
+    with seeded(request.seed), usercode.building(request.build):
         built = _BUILDERS[usercode.kind(request.build)](request)
         if not isinstance(built.network, nn.Module):
             raise InputError(
