@@ -42,7 +42,8 @@ def is_uri(location: str) -> bool:
 def resolve(location: str) -> tuple[fs.FileSystem, str]:
     """The file system that holds `location`, and its path there. Keys are never URL-decoded."""
     if not is_uri(location):
-        return fs.LocalFileSystem(), Path(location).expanduser().absolute().as_posix()
+        local = Path(os.path.expanduser(location))  # noqa: PTH111 (pathlib's raises on '~runs')
+        return fs.LocalFileSystem(), local.absolute().as_posix()
     base, _, query = location.partition("?")
     scheme, _, path = base.partition("://")
     bucket, *key = path.rstrip("/").split("/")

@@ -20,7 +20,7 @@ from raycert.errors import InputError
 from raycert.sweep import expand
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.document import read_document
-from raycert.sweep.fields import Origin, missing
+from raycert.sweep.fields import Origin, expanded, missing
 from raycert.sweep.problems import Key, Lines, Problem
 from raycert.sweep.reader import read_sweep, validated
 from raycert.sweep.sweep import Sweep
@@ -53,7 +53,7 @@ class Upload:
             self._sweep, typed = sweep, sweep.model_dump(mode="json", exclude_defaults=True)
         else:
             self._sweep = read_sweep(sweep, lambda _, path: _is_absolute(path))
-            typed = read_document(Path(sweep).expanduser())[0]
+            typed = read_document(expanded(sweep))[0]
         # Through JSON, which also parts the sections that a YAML alias shares.
         self._content = json.loads(json.dumps(typed)) | {"train": {}}
         self._sizes: dict[Path, int] = {}
@@ -221,7 +221,7 @@ def _holds_named_set(spec: Dataset) -> bool:
 
 
 def _is_absolute(typed: str) -> bool:
-    return typed.startswith(("/", "~")) or locations.is_uri(typed)
+    return expanded(typed).is_absolute() or locations.is_uri(typed)
 
 
 def _builder_places(key: Key, build: str | None) -> Iterator[_Place]:

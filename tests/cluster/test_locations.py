@@ -17,6 +17,11 @@ def test_a_key_is_taken_as_typed(bucket, s3_server):
     assert not locations.exists(f"{bucket}/a b/50% #é/x.bin")
 
 
+def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert locations.resolve("~runs/a")[1] == f"{tmp_path}/~runs/a"
+
+
 def test_one_client_serves_a_bucket(bucket):
     assert locations.resolve(f"{bucket}/a")[0] is locations.resolve(f"{bucket}/b/c")[0]
 

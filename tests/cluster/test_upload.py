@@ -160,6 +160,7 @@ def test_absolute_paths_never_crowd_out_relative_ones(sweep, project, monkeypatc
         ({"noise": {"measure": "gaussian", "sigma": 0.3}}, "w_0.30.safetensors does not exist"),
         ({"dataset": {"path": "model.py"}}, "dataset: "),
         ({"dataset": {"path": "data.npz", "start": 99}}, "select none of the dataset's 12"),
+        ({"output": "~runs/a"}, "'~runs/a' would land in the job's temporary folder"),
         ({"sampling": {"m": 1}}, "sampling.m: is not a key here"),
     ],
 )
