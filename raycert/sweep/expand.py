@@ -86,7 +86,7 @@ def refuse_twins(sweep: Sweep, keyed: list[tuple[str, Cell]]) -> None:
 
 def _weights_digest(location: str) -> str:
     if not locations.exists(location):
-        raise InputError(f"{missing(location)}, or make the file with 'raycert train'")
+        raise InputError(missing(location, "weights"))
     return locations.sha256(location)
 
 

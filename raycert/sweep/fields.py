@@ -129,14 +129,17 @@ def anchor_input(typed: str, info: ValidationInfo) -> str:
     checkable = not locations.is_uri(path) and not PLACEHOLDER.search(typed)
     wanted = origin is not None and not origin.may_be_absent(info.field_name or "", typed)
     if checkable and wanted and not Path(path).exists():
-        raise ValueError(missing(path))
+        raise ValueError(missing(path, info.field_name))
     return path
 
 
-def missing(path: str) -> str:
+def missing(path: str, key: str | None = None) -> str:
     if "{" in path:
         return f"{path} does not exist: only {{measure}}, {{scale}} and {{std}} are filled in"
-    return f"{path} does not exist: correct the path (a relative one starts at the sweep file)"
+    return (
+        f"{path} does not exist: correct the path (a relative one starts at the sweep file)"
+        + ", or make the file with 'raycert train'" * (key == "weights")
+    )
 
 
 def _anchor_builder(typed: str, info: ValidationInfo) -> str:

@@ -63,11 +63,22 @@ def _problem(kind: type[BaseModel], detail: Any, lines: Lines) -> Problem:
     if detail["input"] is None and key in lines.numbers:
         text = "has no value: give one, or remove the key"
     if detail["type"] in ("extra_forbidden", "invalid_key"):
-        text = f"is not a key here: {suggest(key[-1], _section_at(kind, key[:-1]).model_fields)}"
+        text = f"is not a key here: {_remedy_for_key(kind, key)}"
     if lines.numbers:
         # A scalar that stands for a list of one has no index in the file.
         key = tuple(k for i, k in enumerate(key) if k != 0 or key[: i + 1] in lines.numbers)
     return Problem(key, text.replace("Input should", "must"))
+
+
+def _remedy_for_key(kind: type[BaseModel], key: Key) -> str:
+    homes = ["at the top level"] * (key[-1] in kind.model_fields) + [
+        "under a model" if name == "models" else f"under '{name}'"
+        for name, field in kind.model_fields.items()
+        if key[-1] in (_section_in(field.annotation) or Section).model_fields
+    ]
+    if homes:
+        return f"it belongs {' or '.join(homes)}"
+    return suggest(key[-1], _section_at(kind, key[:-1]).model_fields)
 
 
 def _section_at(kind: type[BaseModel], key: Key) -> type[BaseModel]:
