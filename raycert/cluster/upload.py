@@ -123,7 +123,7 @@ class Upload:
         room, sizes = MAX_BYTES - sum(self._sizes.values()), {}
         for path in place.files():
             if not path.exists():
-                raise _CannotTravel(missing(str(path)))
+                raise _CannotTravel(missing(str(path), str(place.key[-1])))
             if path not in self._sizes and path not in sizes:
                 header = 100 + 2 * len(os.fsencode(path))
                 sizes[path] = header + (0 if path.is_dir() else path.stat().st_size)
