@@ -1,4 +1,4 @@
-"""The progress of one long loop, on stderr: a bar on a terminal, and plain lines elsewhere."""
+"""Progress on stderr: a bar on a terminal, and a plain line now and then elsewhere."""
 
 import time
 from collections.abc import Iterator
@@ -9,36 +9,64 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from raycert.driver.progress import LINE_SECONDS, duration
 from raycert.report.wording import printable
 
+BAR_SECONDS = 0.2
+LINE_SECONDS = 10.0
 
-class Ticker:
+
+class Display:
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
         self._live: Live | None = None
-        self._began = self._told = 0.0
-        self._latest = ""
+        self._show_at = 0.0
 
     def tell(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """Time a loop, and leave its last update on the screen."""
-        self._began = self._told = time.monotonic()
+    def _showing(self) -> Iterator[None]:
         live = Live(console=self._console, transient=True, redirect_stdout=False)
         with live if self._console.is_terminal else nullcontext() as self._live:
+            self._show_at = 0 if self._live else time.monotonic() + LINE_SECONDS
             yield
-        self.tell(f"  {self._latest}, in {duration(time.monotonic() - self._began)}")
 
-    def update(self, share_done: float, text: str) -> None:
-        now, self._latest = time.monotonic(), text
-        text += f", {duration((now - self._began) * (1 - share_done) / share_done)} left"
+    @property
+    def _is_due(self) -> bool:
+        return time.monotonic() >= self._show_at
+
+    def _show(self, share_done: float, text: str) -> None:
+        self._show_at = time.monotonic() + (BAR_SECONDS if self._live else LINE_SECONDS)
         if self._live:
             row = Table.grid(padding=(0, 1))
             row.add_row(ProgressBar(total=1, completed=share_done, width=20), text)
             self._live.update(row)
-        elif now - self._told >= LINE_SECONDS:
-            self._told = now
+        else:
             self.tell(f"  {text}")
+
+
+class Ticker(Display):
+    """The progress of one long loop at a time."""
+
+    _began, _latest = 0.0, ""
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Time a loop, and leave its last update on the screen."""
+        self._began = time.monotonic()
+        with self._showing():
+            yield
+        self.tell(f"  {self._latest}, in {duration(time.monotonic() - self._began)}")
+
+    def update(self, share_done: float, text: str) -> None:
+        self._latest = text
+        if self._is_due:
+            left = (time.monotonic() - self._began) * (1 - share_done) / share_done
+            self._show(share_done, f"{text}, {duration(left)} left")
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("h", 3_600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.3g} {unit}"
+    return f"{seconds:.0f} s"

@@ -66,7 +66,7 @@ def import_(
 @click.option(
     "--output",
     type=click.Path(path_type=Path),
-    help="A folder for one log per cell, or a .tsv file. By default, stdout.",
+    help="A folder for one log per cell, or a file such as log.tsv. By default, stdout.",
 )
 @click.option("--certificate", metavar="C", help="By default neyman_pearson, as in the field.")
 @click.option("--norm", metavar="N", help="By default l2, as in the field.")
@@ -79,7 +79,7 @@ def export(
     results = _with_one_question(read_results(run), certificate, norm)
     report = Report([results], selection_of(flags))
     cells = [found.cell for _, found in report.sources]
-    to_folder = output is not None and output.suffix.lower() != ".tsv"
+    to_folder = output is not None and output.suffix.lower() not in (".tsv", ".csv", ".txt", ".log")
     if len(cells) != 1 and not to_folder:
         raise InputError(
             "a log holds one cell: give a folder as --output, or use --model, --measure or --scale "

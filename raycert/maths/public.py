@@ -135,9 +135,9 @@ def divergence_dual_radius(
 
 
 def _named(kind: str, name: object, choices: Mapping[str, _T]) -> _T:
-    if not isinstance(name, str) or name not in choices:
+    if not isinstance(name, str) or name.lower() not in choices:
         raise InputError(f"unknown {kind} {name!r}: choose from {', '.join(choices)}")
-    return choices[name]
+    return choices[name.lower()]
 
 
 def _measure(name: str, scale: float) -> Measure:

@@ -3,6 +3,7 @@
 import torch
 
 from raycert.errors import InputError
+from raycert.sampling.device import chosen_device
 from raycert.sampling.worker import Worker
 from raycert.work import Answer, CellError, Job, Lost
 
@@ -10,13 +11,13 @@ from raycert.work import Answer, CellError, Job, Lost
 class Host:
     def __init__(self, gpus: float | None, batch_size: int | None, threads: int | None) -> None:
         """With `gpus` None, a GPU is used if there is one."""
-        has_gpu = gpus != 0 and torch.cuda.is_available()
-        if gpus and not has_gpu:
+        device = chosen_device(gpus).type
+        if gpus and device != "cuda":
             raise InputError(
                 f"'gpus_per_worker' is {gpus:g}, but torch {torch.__version__} finds no CUDA "
                 "device: remove that key to use the CPU, or check the driver and the torch build"
             )
-        self._worker = Worker("cuda" if has_gpu else "cpu", batch_size)
+        self._worker = Worker(device, batch_size)
         self._threads = threads
 
     def run(self, job: Job) -> Answer | CellError | Lost:
