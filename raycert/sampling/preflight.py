@@ -116,20 +116,17 @@ def _check_independence(
     sampler: Sampler, rows: Tensor, others: Tensor, logits: Tensor
 ) -> Iterator[str]:
     """Refuse a model whose votes within one batch depend on each other."""
-    # Randomness from outside torch differs even under one seed, and must not pass for dependence.
-    jitter = gap(sampler.reference(rows), logits)
-    for kept in (slice(0, None, 2), slice(1, None, 2)):
-        mixed = others.clone()
-        mixed[kept] = rows[kept]
-        if gap(sampler.reference(mixed)[kept], logits[kept]) > CLOSE + 10 * jitter:
-            raise CellError(
-                "the model's output for an input depends on the rest of the batch, so its votes "
-                "are not independent: look for batch norm without running statistics, "
-                "'training=True', or a mean or maximum over the whole batch"
-            )
-    copies = rows[[0, 0, 0]]
-    trials = [sampler.reference(copies, seed) for seed in range(6)]
-    if max(gap(trial, trials[0]) for trial in trials) <= CLOSE:
+    trials = [sampler.reference(rows[[0, 0, 0]], seed) for seed in range(6)]
+    is_random = max(gap(trial, trials[0]) for trial in trials) > CLOSE
+    if _depends_on_neighbours(sampler, rows, others, logits) or (
+        not is_random and _depends_on_place(sampler, rows, others, logits)
+    ):
+        raise CellError(
+            "the model's output for an input depends on the rest of the batch, so its votes are "
+            "not independent: look for batch norm without running statistics, 'training=True', "
+            "a mean or maximum over the whole batch, or 'batch_first=False'"
+        )
+    if not is_random:
         return
     if max(gap(trial, trial.roll(1, 0)) for trial in trials) <= CLOSE:
         raise CellError(
@@ -140,6 +137,24 @@ def _check_independence(
         "the model is still random in eval mode (dropout called with training=True?): "
         "certificates cover that random classifier, and its votes change from run to run"
     )
+
+
+def _depends_on_neighbours(sampler: Sampler, rows: Tensor, others: Tensor, logits: Tensor) -> bool:
+    among_others = torch.empty_like(logits)
+    for kept in (slice(0, None, 2), slice(1, None, 2)):
+        mixed = others.clone()
+        mixed[kept] = rows[kept]
+        among_others[kept] = sampler.reference(mixed)[kept]
+    # Randomness from outside torch differs even under one seed, and must not pass for dependence.
+    jitter = max(gap(sampler.reference(rows), logits) for _ in range(3))
+    return gap(among_others, logits) > CLOSE + 10 * jitter
+
+
+def _depends_on_place(sampler: Sampler, rows: Tensor, others: Tensor, logits: Tensor) -> bool:
+    """Whether a row's position matters, or the batch's size."""
+    moved = sampler.reference(torch.cat([others, rows.flip(0)]))[len(others) :].flip(0)
+    # Another size can mean other kernels, in a model that may use half precision inside.
+    return gap(moved, logits) > 50 * CLOSE
 
 
 def _doubt_accuracy(clean: float, noisy: float, classes: int) -> Iterator[str]:

@@ -6,12 +6,16 @@ import torch
 from torch import Tensor
 
 CLOSE = 1e-4  # as a share of the leading logits; rounding is usually a hundred times less
+_TINY = torch.finfo(torch.float32).tiny
 
 
 def gap(logits: Tensor, expected: Tensor) -> float:
     """The largest difference, as a share of the leading logits. NaN if either holds one."""
     if logits.shape != expected.shape:
         return math.inf
+    if _are_probabilities(expected):
+        # A confident softmax gives 0 and 1, to within rounding, whatever goes on before it.
+        logits, expected = (each.float().clamp(min=_TINY).log() for each in (logits, expected))
     sizes = expected.abs().clamp(min=_size(expected.topk(2).values))
     return float(((logits - expected).abs() / sizes).max())
 
@@ -26,6 +30,10 @@ def close_calls(logits: Tensor) -> list[int]:
     return [row for row in rows.tolist() if logits[row].isfinite().all()]
 
 
+def _are_probabilities(rows: Tensor) -> bool:
+    return bool((rows >= 0).all() and ((rows.sum(1) - 1).abs() < 0.01).all())
+
+
 def _size(leaders: Tensor) -> float:
     # Only the leaders count, since a model may mask classes with a logit like -1e9.
-    return max(float(leaders.abs().nan_to_num(0, 0).max()), torch.finfo(torch.float32).tiny)
+    return max(float(leaders.abs().nan_to_num(0, 0).max()), _TINY)

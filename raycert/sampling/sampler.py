@@ -137,7 +137,10 @@ class Sampler:
 
     def _tune(self, x: Tensor, measure: Measure, draws_ahead: int) -> None:
         rows = min(_TUNING_ROWS, self.engine.pace.batch_size)
-        noisy = draw(measure, rows, self.shape, 0, self.device).add_(x.view(self.shape))
+        # Fading the input to its mean moves the logits more than noise does, so faults show.
+        fading = torch.linspace(0, 1, rows, device=self.device)[:, None]
+        faded = x.view(1, -1).lerp(x.mean(), fading).view(rows, *self.shape)
+        noisy = draw(measure, rows, self.shape, 0, self.device).add_(faded)
         self.reference(noisy[:2])
         self._tuner.tune(noisy, draws_ahead)
 

@@ -97,7 +97,16 @@ def test_a_masked_class_does_not_blunt_the_check(bench, precision):
     assert bench.tuned(function=masked, precision=precision).engine.name == "as built"
 
 
-@pytest.mark.parametrize("function", [lambda x: x + torch.rand_like(x), torch.log])
+@pytest.mark.parametrize("lead", [60, 600])
+def test_a_confident_softmax_does_not_blunt_the_check(bench, lead):
+    def confident(x):
+        return (x + lead * torch.eye(1, D)).softmax(1)
+
+    bench.offer(faulty=bench.costing(quick, lambda x: confident(-x)))
+    assert bench.tuned(function=confident).engine.name == "as built"
+
+
+@pytest.mark.parametrize("function", [lambda x: x + torch.rand_like(x), torch.log, lambda x: 0 * x])
 def test_nothing_is_rewritten_while_there_is_nothing_to_hold_it_to(bench, function):
     bench.offer(quick=bench.costing(quick, function))
     assert bench.tuned(function=function, precision="bfloat16").engine.name == "as built"

@@ -9,11 +9,16 @@ from torch import fx, nn
 from torch.nn import functional
 
 from raycert.sampling.rewrites.layers import FoldedConv
+from raycert.sampling.rewrites.tracing import augmented, is_altered, trace
 
 M = TypeVar("M", bound=nn.Module)
 
+_FOLDED = "_folded_"
 _SUMS = (operator.add, torch.add, "add")
 _RELUS = (functional.relu, torch.relu, torch.relu_, "relu", "relu_")
+# What shortcuts are made of. None of it writes to its input.
+_READERS = (operator.getitem, operator.floordiv, functional.pad, "size")
+_READING_LAYERS = (nn.Conv2d, nn.BatchNorm2d, nn.AvgPool2d)
 
 
 def fold(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) -> nn.Module:
@@ -27,7 +32,7 @@ def fold(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) -> nn.M
 def _fold_parts(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) -> nn.Module:
     if not any(type(part) is nn.Conv2d for part in module.modules() if part is not module):
         return module
-    traced = _trace(module)
+    traced = trace(module)
     if traced is None:
         for name, child in module.named_children():
             setattr(module, name, _fold_parts(child, layer, dtype))
@@ -46,15 +51,6 @@ def _fold_parts(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) 
     return traced.eval()
 
 
-def _trace(module: nn.Module) -> fx.GraphModule | None:
-    if _has_hooks(module):  # tracing would skip them
-        return None
-    try:
-        return fx.symbolic_trace(module)
-    except Exception:  # code that branches on its input fails in any number of ways
-        return None
-
-
 def _fold_chain(
     traced: fx.GraphModule,
     node: fx.Node,
@@ -70,7 +66,7 @@ def _fold_chain(
         after = _sole_user(after)
     else:
         norm = None
-    if after and _is(after, _SUMS) and len(after.all_input_nodes) == 2 and not after.kwargs:
+    if after and _is_sum(after, chain[-1]):
         inputs += [term for term in after.all_input_nodes if term is not chain[-1]]
         chain.append(after)
         after = _sole_user(after)
@@ -78,7 +74,7 @@ def _fold_chain(
     if after and relu:
         chain.append(after)
 
-    name = f"folded_{node.name}"
+    name = _FOLDED + node.name
     traced.add_submodule(name, layer(conv, norm, relu, dtype))
     with traced.graph.inserting_after(chain[-1]):
         chain[-1].replace_all_uses_with(traced.graph.call_module(name, tuple(inputs)))
@@ -98,7 +94,26 @@ def _mark_owned_residuals(traced: fx.GraphModule, layer: type[FoldedConv]) -> No
 
 
 def _sole_user(node: fx.Node) -> fx.Node | None:
-    return next(iter(node.users)) if len(node.users) == 1 else None
+    """The one user of the node, if the node's work can be put off until then."""
+    if len(node.users) != 1:
+        return None
+    [user], between = node.users, node.next
+    while between is not user:
+        if not _only_reads(between):
+            return None  # it might overwrite an input
+        between = between.next
+    return user
+
+
+def _only_reads(node: fx.Node) -> bool:
+    is_folded = node.op == "call_module" and str(node.target).startswith(_FOLDED)
+    return is_folded or _is(node, _READERS) or any(_called(node, kind) for kind in _READING_LAYERS)
+
+
+def _is_sum(node: fx.Node, term: fx.Node) -> bool:
+    """Whether the node adds another tensor to `term`, and overwrites nothing but `term`."""
+    is_sum = _is(node, _SUMS) or (_is(node, (augmented,)) and node.args[:2] == ("iadd", term))
+    return is_sum and len(node.all_input_nodes) == 2 and not node.kwargs
 
 
 def _is(node: fx.Node, operations: tuple[object, ...]) -> bool:
@@ -110,8 +125,4 @@ def _called(node: fx.Node, kind: type[M]) -> M | None:
     if node.op != "call_module" or node.graph.owning_module is None:
         return None
     module = node.graph.owning_module.get_submodule(str(node.target))
-    return module if type(module) is kind and not _has_hooks(module) else None
-
-
-def _has_hooks(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks)
+    return module if type(module) is kind and not is_altered(module) else None

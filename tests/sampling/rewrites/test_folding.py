@@ -5,6 +5,7 @@ from copy import deepcopy
 
 import pytest
 import torch
+import torchvision
 from torch import nn
 
 from raycert.sampling.models.architectures import ARCHITECTURES
@@ -67,7 +68,28 @@ def test_a_resnet_loses_every_norm(folded):
     assert (kinds[layer], kinds[nn.Conv2d], kinds[nn.BatchNorm2d]) == (21, 0, 0)
 
 
+def adds_to_an_alias(m, x):
+    y = alias = m.a(x)
+    y += m.b(y)
+    y *= 2
+    return alias
+
+
+def overwrites_an_input_before_the_sum(m, x):
+    y = m.a(x)
+    return m.b(y) + y.relu_()
+
+
+def counts_in_place(m, x):
+    rows = more = x.size(0)
+    more += 1
+    return m.a(x) * rows + more
+
+
 WIRINGS = {
+    "adds to an alias": adds_to_an_alias,
+    "overwrites an input before the sum": overwrites_an_input_before_the_sum,
+    "counts in place": counts_in_place,
     "output used twice": lambda m, x: m.norm(y := m.a(x)) * y,
     "layer used twice": lambda m, x: m.a(m.norm(m.a(x)).relu()),
     "residual read later": lambda m, x: (m.c(m.b(y := m.a(x).relu())) + y) * y,
@@ -92,14 +114,16 @@ def test_awkward_wirings_keep_their_meaning(wiring, folded):
 def test_unusual_layers_keep_their_meaning(folded):
     hooked = nn.Conv2d(8, 8, 1)
     hooked.register_forward_hook(lambda _, x, y: -y)
+    patched = nn.Conv2d(8, 8, 1)
+    patched.forward = torch.neg
     model = nn.Sequential(
         *(nn.Conv2d(3, 8, (1, 3), (2, 1), (0, 2)), nn.BatchNorm2d(8, affine=False), nn.ReLU()),
         *(nn.Conv2d(8, 8, 3, padding=2, dilation=2, groups=4), nn.Dropout(), nn.BatchNorm2d(8)),
         *(nn.Conv2d(8, 8, 3, padding=1, padding_mode="reflect"), nn.BatchNorm2d(8)),
-        *(nn.Conv2d(8, 8, 3, padding="same"), hooked, nn.BatchNorm2d(8)),
+        *(nn.Conv2d(8, 8, 3, padding="same"), hooked, nn.BatchNorm2d(8), patched),
     )
     kinds, layer = folded(randomized(model), images())
-    assert (kinds[layer], kinds[nn.Conv2d]) == (2, 3)
+    assert (kinds[layer], kinds[nn.Conv2d]) == (2, 4)
 
 
 def test_the_parts_of_an_untraceable_model_are_folded(folded):
@@ -113,6 +137,24 @@ def test_the_parts_of_an_untraceable_model_are_folded(folded):
 
     kinds, layer = folded(randomized(Branching()), images())
     assert kinds[layer] == 3
+
+
+def test_a_tensor_made_in_each_call_is_not_shared_between_calls():
+    def accumulates(m, x):
+        total = torch.zeros(3, 3, 8, 8)
+        total += m.a(x)
+        return total
+
+    model = randomized(Wired(accumulates))
+    rewritten = fold(model, layers.FoldedConv, torch.float32)
+    for _ in range(2):
+        torch.testing.assert_close(rewritten(images()), model(images()))
+
+
+def test_a_residual_blocks_sum_and_relu_join_its_convolution():
+    rewritten = fold(torchvision.models.resnet18().eval(), layers.FoldedConv, torch.float32)
+    calls = [node for node in rewritten.graph.nodes if node.op.startswith("call")]
+    assert len(calls) == 20 + len(["maxpool", "avgpool", "flatten", "fc"])
 
 
 def test_nan_is_not_lost_in_a_relu(folded):
