@@ -1,7 +1,6 @@
 """Certifying a module that is already in memory. Nothing is stored, and Ray is not used."""
 
 import secrets
-import warnings
 from typing import Annotated, Any
 
 import numpy as np
@@ -148,9 +147,7 @@ def _votes(
 
     rows = []
     try:
-        # One example is too few for the warnings on accuracy, which would need labels.
-        for warning in preflight(sampler, read, noise, seed, [0], draws).warnings:
-            warnings.warn(warning, stacklevel=3)
+        preflight(sampler, read, noise, seed, [0], draws)  # for its refusals
         for first in range(0, len(inputs), _EXAMPLES_AT_ONCE):
             examples = range(len(inputs))[first : first + _EXAMPLES_AT_ONCE]
             pieces = [Piece(e, stage, 0, n) for e in examples for stage, n in enumerate(stages)]

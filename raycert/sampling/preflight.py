@@ -1,6 +1,7 @@
 """A short trial of a cell: refuse what cannot be certified, and warn of likely mistakes."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from raycert.data import Example
 from raycert.errors import RaycertError
 from raycert.maths.measures import Measure
-from raycert.sampling.inputs import Input, Read, read_ahead
+from raycert.sampling.inputs import Input, Read, read_ahead, resolving
 from raycert.sampling.noise import draw
 from raycert.sampling.rounding import CLOSE, gap
 from raycert.sampling.sampler import Sampler
@@ -17,6 +18,8 @@ from raycert.work import CellError, Piece, Preflight, block_rows
 
 _DRAWS = 256  # noisy inputs in all, or one for each example if that is more
 _MOST_ROUNDS = 25  # of such draws, to see a rare disagreement with float32 ahead of a long job
+_TRIES = 8
+_NON_FINITE = "noise leaves the data's range, so try 'clamp: true', or a wider 'precision'"
 _FEWEST_TO_JUDGE = 8  # on fewer examples, a low accuracy can be bad luck
 
 
@@ -33,26 +36,33 @@ def preflight(
     The noisy accuracy is that of single draws, which are independent of the stored votes.
     """
     _refuse_nan_weights(sampler.module)
-    inputs = _readable(read, examples, sampler)
+    generator = torch.Generator().manual_seed(seed % 2**63)
+    inputs = _readable(resolving(read, measure), examples, sampler)
+    inputs = _with_finite_logits(inputs, sampler, measure, generator)
     clean = torch.stack([found.x for found in inputs]).view(-1, *sampler.shape)
     labels = torch.tensor([found.label for found in inputs], device=sampler.device)
     repeats = max(1, min(_DRAWS, block_rows(clean[0].numel())) // len(clean))
-    generator = torch.Generator().manual_seed(seed % 2**63)
 
     def noisy(count: int) -> Tensor:
         rows = clean[torch.arange(count) % len(clean)]
         return rows.add_(draw(measure, count, sampler.shape, generator, sampler.device))
 
-    rows = noisy(8)
-    logits = _first_logits(sampler, rows[:4])
-    _refuse_non_finite(~logits.isfinite().all(1))
-    warnings = list(_check_independence(sampler, rows[:4], rows[4:], logits))
+    # The checks need finite logits to compare, which a rare draw may deny.
+    for _ in range(_TRIES):
+        rows = noisy(8)
+        if sampler.reference(rows).isfinite().all():
+            break
+    else:
+        raise CellError(f"the model keeps giving non-finite logits: {_NON_FINITE}")
+    logits = sampler.reference(rows[:4])
+    _refuse_dependent_votes(sampler, rows[:4], rows[4:], logits)
 
     sampler.tune(clean[0], measure, draws_ahead)
     votes = sampler.classify(noisy(repeats * len(clean)))
-    _refuse_non_finite(votes == SPOILT)
+    _refuse_mostly_non_finite((votes == SPOILT).view(repeats, -1).any(0))
     clean_accuracy = _share(sampler.classify(clean) == labels)
     noisy_accuracy = _share(votes == labels.repeat(repeats))
+    warnings: list[str] = []
     if len(clean) >= _FEWEST_TO_JUDGE:
         warnings += _doubt_accuracy(clean_accuracy, noisy_accuracy, logits.shape[1])
         warnings += _doubt_favourite(votes, labels)
@@ -79,7 +89,7 @@ def _readable(read: Read, examples: Sequence[int], sampler: Sampler) -> list[Inp
     found = [item for _, item in read_ahead(read, examples, sampler.shape, sampler.device)]
     inputs = [item for item in found if isinstance(item, Input)]
     if not inputs:
-        raise CellError(f"none of the {len(found)} examples tried can be read: {found[0]}")
+        raise CellError(f"none of the {len(found)} examples tried can be used: {found[0]}")
     return inputs
 
 
@@ -90,6 +100,21 @@ def _refuse_nan_weights(module: nn.Module) -> None:
                 f"the model's weights hold NaN, first in '{name}': "
                 "training probably diverged, so use an earlier checkpoint"
             )
+
+
+def _with_finite_logits(
+    inputs: list[Input], sampler: Sampler, measure: Measure, generator: torch.Generator
+) -> list[Input]:
+    """An example that spoils the logits is left to fail alone, when it is sampled."""
+    # Whole groups of four, since a model's squeeze() would drop the axis of a batch of one.
+    rows = torch.stack([inputs[at % len(inputs)].x for at in range(len(inputs) + -len(inputs) % 4)])
+    rows = draw(measure, len(rows), sampler.shape, generator, sampler.device).add_(
+        rows.view(-1, *sampler.shape)
+    )
+    logits = torch.cat([_first_logits(sampler, group) for group in rows.split(4)])
+    finite = logits[: len(inputs)].isfinite().all(1)
+    _refuse_mostly_non_finite(~finite)
+    return list(compress(inputs, finite.tolist()))
 
 
 def _first_logits(sampler: Sampler, rows: Tensor) -> Tensor:
@@ -104,39 +129,29 @@ def _first_logits(sampler: Sampler, rows: Tensor) -> Tensor:
         ) from error
 
 
-def _refuse_non_finite(spoilt: Tensor) -> None:
-    if spoilt.any():
+def _refuse_mostly_non_finite(spoilt: Tensor) -> None:
+    if _share(spoilt) > 0.5:
         raise CellError(
-            f"the model gave non-finite logits for {int(spoilt.sum())} of {len(spoilt)} noisy "
-            "inputs: noise leaves the data's range, so try 'clamp: true', or a wider 'precision'"
+            f"the model gave non-finite logits for {int(spoilt.sum())} of {len(spoilt)} examples: "
+            + _NON_FINITE
         )
 
 
-def _check_independence(
-    sampler: Sampler, rows: Tensor, others: Tensor, logits: Tensor
-) -> Iterator[str]:
-    """Refuse a model whose votes within one batch depend on each other."""
-    trials = [sampler.reference(rows[[0, 0, 0]], seed) for seed in range(6)]
-    is_random = max(gap(trial, trials[0]) for trial in trials) > CLOSE
-    if _depends_on_neighbours(sampler, rows, others, logits) or (
-        not is_random and _depends_on_place(sampler, rows, others, logits)
+def _refuse_dependent_votes(sampler: Sampler, rows: Tensor, others: Tensor, logits: Tensor) -> None:
+    # Votes cannot show that none of a model's random choices is shared by a whole batch.
+    if any(gap(sampler.reference(rows, seed), logits) > CLOSE for seed in range(1, 7)):
+        raise CellError(
+            "the model is still random in eval mode, so its votes may not be independent: remove "
+            "the randomness (is dropout called with training=True?)"
+        )
+    if _depends_on_neighbours(sampler, rows, others, logits) or _depends_on_place(
+        sampler, rows, others, logits
     ):
         raise CellError(
             "the model's output for an input depends on the rest of the batch, so its votes are "
             "not independent: look for batch norm without running statistics, 'training=True', "
             "a mean or maximum over the whole batch, or 'batch_first=False'"
         )
-    if not is_random:
-        return
-    if max(gap(trial, trial.roll(1, 0)) for trial in trials) <= CLOSE:
-        raise CellError(
-            "the model is random in eval mode and makes one random choice for the whole batch, "
-            "so its votes are not independent: remove the randomness, or draw it for each input"
-        )
-    yield (
-        "the model is still random in eval mode (dropout called with training=True?): "
-        "certificates cover that random classifier, and its votes change from run to run"
-    )
 
 
 def _depends_on_neighbours(sampler: Sampler, rows: Tensor, others: Tensor, logits: Tensor) -> bool:
@@ -145,9 +160,7 @@ def _depends_on_neighbours(sampler: Sampler, rows: Tensor, others: Tensor, logit
         mixed = others.clone()
         mixed[kept] = rows[kept]
         among_others[kept] = sampler.reference(mixed)[kept]
-    # Randomness from outside torch differs even under one seed, and must not pass for dependence.
-    jitter = max(gap(sampler.reference(rows), logits) for _ in range(3))
-    return gap(among_others, logits) > CLOSE + 10 * jitter
+    return gap(among_others, logits) > CLOSE
 
 
 def _depends_on_place(sampler: Sampler, rows: Tensor, others: Tensor, logits: Tensor) -> bool:
@@ -173,7 +186,7 @@ def _doubt_accuracy(clean: float, noisy: float, classes: int) -> Iterator[str]:
 
 
 def _doubt_favourite(votes: Tensor, labels: Tensor) -> Iterator[str]:
-    favourite = int(votes.bincount().argmax())
+    favourite = int(votes[votes != SPOILT].bincount().argmax())
     won, deserved = _share(votes == favourite), _share(labels == favourite)
     if won > 0.5 and won - deserved > 0.3:
         yield (

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from raycert.maths.measures import Measure
 from raycert.sampling.copying import copy_of
-from raycert.sampling.inputs import Input, Read, read_ahead
+from raycert.sampling.inputs import Input, Read, read_ahead, resolving
 from raycert.sampling.noise import Noise, draw
 from raycert.sampling.rounding import close_calls
 from raycert.sampling.torch_state import (
@@ -84,7 +84,8 @@ class Sampler:
         """
         if not pieces:
             return Sampled([], {}, self.device_name)
-        # A model that is itself random must not repeat its choices in an example's next unit.
+        read = resolving(read, measure)
+        # Randomness too rare for the preflight must not repeat itself in an example's next unit.
         name = repr((seed, measure, pieces[0])).encode()
         with self._running(self.precision, int.from_bytes(hashlib.sha256(name).digest()[:8])):
             return self._shrinking(lambda: self._sample(read, measure, seed, pieces, draws_ahead))

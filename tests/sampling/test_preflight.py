@@ -10,7 +10,7 @@ from torch.nn import functional
 from raycert.maths.measures import Gaussian
 from raycert.sampling.preflight import preflight
 from raycert.sampling.sampler import Sampler
-from raycert.work import CellError
+from raycert.work import CellError, Piece
 from tests.sampling.toys import Function, on_each_device, reader, sign
 
 # Each input is its label, one-hot, so the identity classifies it.
@@ -66,7 +66,6 @@ def with_nan_weight():
 REFUSED = {
     "NaN weight": (with_nan_weight(), "NaN, first in '0.bias'"),
     "NaN logits": (torch.sqrt, "non-finite logits"),
-    "rarer NaN logits": (lambda x: x / (x[:, 4:] < 1.15), "non-finite logits for . of 200"),
     "one output": (nn.Linear(5, 1), "one output"),
     "a score": (lambda x: x.sum(1), "one row of logits for each input"),
     "a map": (lambda x: x[:, :, None], "one row of logits for each input"),
@@ -81,10 +80,14 @@ REFUSED = {
     "position": (lambda x: x + torch.arange(len(x)).to(x).clamp(max=3)[:, None], "of the batch"),
     "batch size": (lambda x: x * len(x), "rest of the batch"),
     "earlier rows": (lambda x: x.cumsum(0), "rest of the batch"),
-    "both": (lambda x: functional.dropout(x - x.mean(0), 0.1), "rest of the batch"),
-    "one coin for all": (lambda x: x + torch.rand(5, device=x.device), "one random choice"),
-    "a rare coin for all": (lambda x: x * (1 + (torch.rand(()) < 0.3)), "one random choice"),
-    "Python's coin for all": (lambda x: x * random.uniform(1, 2), "votes are not independent"),
+    "dropout": (lambda x: functional.dropout(x, 0.1), "still random"),
+    "one coin for all": (lambda x: x + torch.rand(5, device=x.device), "still random"),
+    "a rare coin for all": (lambda x: x * (1 + (torch.rand(()) < 0.3)), "still random"),
+    "a coin for all behind one each": (
+        lambda x: x + 3 * torch.randn(()) + 0.05 * torch.randn_like(x),
+        "still random",
+    ),
+    "Python's coin": (lambda x: x * random.uniform(1, 2), "still random"),
 }
 
 
@@ -101,17 +104,26 @@ def test_one_example_is_enough_to_see_dependence_on_the_batch():
         probe(lambda x: x - x.mean(0), examples=[3])
 
 
+@on_each_device
+@pytest.mark.parametrize(("limit", "examples"), [(0.5, 80), (1.15, pytest.approx(98, abs=2))])
+def test_examples_that_spoil_the_logits_are_left_to_fail_alone(limit, examples, device):
+    assert probe(lambda x: x / (x[:, 4:] < limit), device=device).examples == examples
+
+
+def test_noise_that_float32_would_round_away_is_refused():
+    sampler, read = Sampler(Function(sign), (1,)), reader([[1.7e9], [1.0]])
+    with pytest.raises(CellError, match="float32 cannot resolve"):
+        preflight(sampler, read, Gaussian(10), 0, [0], 0)
+    pieces = [Piece(example, 0, 0, 10) for example in (0, 1)]
+    assert list(sampler.sample(read, Gaussian(10), 0, pieces, 0).failures) == [0]
+
+
 def test_a_dataset_with_nothing_readable_is_refused():
-    with pytest.raises(CellError, match="none of the 2 examples tried can be read: image 4 is"):
+    with pytest.raises(CellError, match="none of the 2 examples tried can be used: image 4 is"):
         probe(sign, examples=[4, 5], unreadable={4, 5})
 
 
 WARNED = {
-    "dropout": ({"model": lambda x: functional.dropout(x, 0.1)}, ["still random"]),
-    "NumPy's dice": (
-        {"model": lambda x: x + torch.from_numpy(np.random.rand(*x.shape)) / 10},
-        ["still random"],
-    ),
     "other labels": ({"model": lambda x: x.roll(1, 1)}, ["near chance"]),
     "one favourite": (
         {"model": lambda x: x + 9 * torch.eye(5)[3]},
