@@ -41,7 +41,7 @@ def submit(examples, sampling, **resources):
         file.write_text(json.dumps(sweep))
         command = [sys.executable, "-m", "raycert", "submit", file, *["--inline"] * ON_GPU]
         began = time.perf_counter()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, check=True, capture_output=True)
         seconds = time.perf_counter() - began
         run = raycert.open_run(Path(folder, "run"))
         return seconds, sum(run.votes["n"].to_pylist()), run.accuracy["certified"].to_pylist()
@@ -76,20 +76,21 @@ def to_the_table(examples, rates):
         print(f"{examples} images, fixed: {seconds:.0f} s, certified {table}")
 
 
-def through_ray(rates):
+def through_ray(rates, rounds=3):
     """A short run's time is taken off a long one's, which leaves start-up aside."""
-    found = {}
-    for workers in (1, 2):
-        runs = [
-            submit(examples, {"n": 2000}, workers=workers) for examples in (8, 8 + 40 * workers)
-        ]
-        (short, few, _), (long, many, _) = runs
-        found[workers] = (many - few) / (long - short)
-        each = found[workers] / workers / rates["plain loop"]
-        print(
-            f"{workers} on Ray: {found[workers]:,.0f} passes/s, {each:.2f}x the plain loop a core"
-        )
-    print(f"two workers against one: {found[2] / found[1]:.2f}x")
+
+    def timed(workers, examples):
+        return submit(examples, {"n": 2000}, workers=workers)[:2]
+
+    short = {workers: min(timed(workers, 4 * workers) for _ in range(2)) for workers in (1, 2)}
+    found = {1: [], 2: []}
+    for workers in (1, 2) * rounds:  # in turns, since a shared machine's speed drifts
+        (seconds, draws), (start_up, few) = timed(workers, 28 * workers), short[workers]
+        found[workers].append(round((draws - few) / (seconds - start_up)))
+    for workers, each in found.items():
+        gain = max(each) / workers / rates["plain loop"]
+        print(f"{workers} on Ray: {each} passes/s, at best {gain:.2f}x the plain loop a core")
+    print(f"two workers against one, best against best: {max(found[2]) / max(found[1]):.2f}x")
 
 
 def main():
