@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import torch
 
@@ -76,7 +77,7 @@ def to_the_table(examples, rates):
         print(f"{examples} images, fixed: {seconds:.0f} s, certified {table}")
 
 
-def through_ray(rates, rounds=3):
+def through_ray(rates, rounds=5):
     """A short run's time is taken off a long one's, which leaves start-up aside."""
 
     def timed(workers, examples):
@@ -88,9 +89,9 @@ def through_ray(rates, rounds=3):
         (seconds, draws), (start_up, few) = timed(workers, 28 * workers), short[workers]
         found[workers].append(round((draws - few) / (seconds - start_up)))
     for workers, each in found.items():
-        gain = max(each) / workers / rates["plain loop"]
-        print(f"{workers} on Ray: {each} passes/s, at best {gain:.2f}x the plain loop a core")
-    print(f"two workers against one, best against best: {max(found[2]) / max(found[1]):.2f}x")
+        gain = median(each) / workers / rates["plain loop"]
+        print(f"{workers} on Ray: {each} passes/s, median {gain:.2f}x the plain loop a core")
+    print(f"two workers against one, by medians: {median(found[2]) / median(found[1]):.2f}x")
 
 
 def main():
