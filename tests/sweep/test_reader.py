@@ -119,6 +119,8 @@ def test_names_that_yaml_would_take_for_other_things_stay_text(read, tmp_path):
         ("every: 20", "output: run", "line 2: .*it belongs at the top level$"),
         ("w.pt", "{std}.pt", "line 6: .*quote text"),
         ("w.pt", "s3://key:secret@bucket/w.pt", "line 6: (?!.*secret).*credentials"),
+        ("runs/café", r'"runs\test"', "line 1: output: .*control character.*write /"),
+        ("w.pt", r'"models\025.pt"', "line 6: models.net.weights: .*control character"),
         ("w.pt", "https://example.org/w.pt", "line 6: .*only s3:// and gs://"),
         ("cifar_resnet20", "model.py", "line 5: .*name the function"),
         ("[0, 0.1, 0.2, 0.3]", "[0,25, 0,5]", "line 14: .*radii must rise"),
