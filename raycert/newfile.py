@@ -10,11 +10,20 @@ from raycert.errors import InputError
 def make_folder(path: Path) -> None:
     """Create a folder that the user named, with its parents, unless it is there."""
     try:
+        refuse_blocked(path)
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        is_blocked = isinstance(error, FileExistsError | NotADirectoryError)
-        cause = "a file is in the way" if is_blocked else error.strerror
-        raise InputError(f"cannot make the folder {path} ({cause}): name another place") from error
+        raise _no_folder(path, error.strerror) from error
+
+
+def refuse_blocked(path: Path) -> None:
+    """What can be told about making a folder without trying."""
+    if any(place.is_file() for place in (path, *path.parents)):
+        raise _no_folder(path, "a file is in the way")
+
+
+def _no_folder(path: Path, cause: str | None) -> InputError:
+    return InputError(f"cannot make the folder {path} ({cause}): name another place")
 
 
 def write_new(path: Path, content: bytes) -> bool:

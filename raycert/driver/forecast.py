@@ -1,12 +1,15 @@
 """What a submit would have to do, found without writing anything."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+from raycert import locations
 from raycert.analysis.derive import CellResults
 from raycert.analysis.votes import by_cell, once_each, planned
 from raycert.driver import workers
 from raycert.driver.lane import label_mismatch
 from raycert.driver.planning import Plan, earlier_manifest
+from raycert.newfile import refuse_blocked
 from raycert.store.store import Store
 from raycert.sweep.cells import Cell
 from raycert.work import Preflight, Probe
@@ -22,6 +25,8 @@ class Forecast:
 
 
 def forecast(plan: Plan) -> list[Forecast]:
+    if not locations.is_uri(plan.sweep.output):
+        refuse_blocked(Path(plan.sweep.output))
     store = Store(plan.sweep.output)
     earlier = earlier_manifest(store)
     guessed = plan.as_last_built(earlier)

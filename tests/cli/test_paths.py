@@ -18,6 +18,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "command",
     [
+        "plan project/sweep.yaml",
         "submit project/sweep.yaml --inline",
         "demo {} --inline",
         "import log.tsv --output {}",
