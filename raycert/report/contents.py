@@ -38,6 +38,7 @@ def accuracy_records(report: Report) -> Iterator[Record]:
         planned = curve.cell.examples
         about = _names(curve) | {
             "alpha": curve.alpha,
+            "bound": curve.bound,
             "examples": planned,
             "examples_done": len(curve.radii),
         }

@@ -41,6 +41,7 @@ class Curve:
     alpha: float | None
     radii: Reals  # of each finished example, in order
     abstained: int | None  # None for adaptive votes, which do not tell
+    bound: str | None = None
     p_lower: Reals | None = None
     reach: float | None = None  # the largest radius that n could certify
     vacuous: str | None = None
@@ -107,6 +108,7 @@ def curves_of_cell(run: str, found: CellResults, plan: pa.Table) -> Iterator[Cur
             certify.alpha,
             radii=np.where(correct, found.radii(asked), NOT_CORRECT),
             abstained=None if scheme.adaptive else int((~established).sum()),
+            bound=certify.bound,
             p_lower=np.where(correct, found.evidence.p_lower, np.nan),
             reach=largest_radius(
                 asked.certificate,

@@ -58,6 +58,13 @@ def test_names_stay_text_in_csv_and_json(awkward_run, names):
     assert [float(row["ci_low"]) for row in rows] == [row["ci_low"] for row in exact]
 
 
+@pytest.mark.parametrize("bound", ["one_class", "two_class"])
+def test_csv_says_which_bound_a_row_rests_on(tmp_path, bound):
+    make_run(tmp_path, Chosen([1]), bound=bound)
+    rows = csv.DictReader(io.StringIO(written(tmp_path, "csv")))
+    assert {row["bound"] for row in rows} == {bound}
+
+
 def test_latex_compiles_with_booktabs_alone(awkward_run, tmp_path, program):
     pdflatex, pdftotext = program("pdflatex"), program("pdftotext")
     cells = (Chosen(spread(20), scale=level / 10) for level in range(1, 15))
