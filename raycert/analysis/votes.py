@@ -21,7 +21,13 @@ def once_each(votes: pa.Table) -> pa.Table:
     for name in KEY:
         column = votes[name].take(order)
         first[1:] |= pc.not_equal(column[1:], column[:-1]).to_numpy()
-    return votes.take(order.filter(first))
+    # A column at a time, each let go once it is copied: the whole table would be held three times.
+    kept, schema, columns, taken = order.filter(first), votes.schema, votes.columns, []
+    del votes, column
+    while columns:
+        pa.default_memory_pool().release_unused()
+        taken.append(columns.pop(0).take(kept))
+    return pa.Table.from_arrays(taken, schema=schema)
 
 
 def by_cell(votes: pa.Table) -> Callable[[str], pa.Table]:
@@ -36,7 +42,8 @@ def by_cell(votes: pa.Table) -> Callable[[str], pa.Table]:
 def planned(votes: pa.Table, plan: pa.Table) -> pa.Table:
     """One cell's rows, without those of other examples or of data that has since changed."""
     place = pc.index_in(votes["example"], plan["example"].combine_chunks())
-    return votes.filter(pc.equal(votes["input_digest"], plan["input_digest"].take(place)))
+    keep = pc.equal(votes["input_digest"], plan["input_digest"].take(place)).fill_null(False)
+    return votes if pc.all(keep).as_py() else votes.filter(keep)  # a filter copies
 
 
 @dataclass(frozen=True)
