@@ -18,7 +18,7 @@ def make_folder(path: Path) -> None:
 
 def refuse_blocked(path: Path) -> None:
     """What can be told about making a folder without trying."""
-    if any(place.is_file() for place in (path, *path.parents)):
+    if any(os.path.lexists(place) and not place.is_dir() for place in (path, *path.parents)):
         raise _no_folder(path, "a file is in the way")
 
 

@@ -112,8 +112,9 @@ def expanded(path: str | os.PathLike[str]) -> Path:
 
 def anchor(typed: str, info: ValidationInfo) -> str:
     """An absolute path or a URI. Relative paths start at the sweep file."""
-    if re.search(r"[\x00-\x1f]", typed):
-        raise ValueError(f"{typed!r} holds a control character: write / between folders, not \\")
+    # Only in a file, where YAML's escapes put them there. The path is not shown: it may be secret.
+    if info.context and re.search(r"[\x00-\x1f]", typed):
+        raise ValueError("holds a control character: write it on one line, with / between folders")
     if "://" in typed:
         if not locations.is_uri(typed):
             raise ValueError("only s3:// and gs:// URIs can be reached: use one, or a local path")

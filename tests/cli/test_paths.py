@@ -12,9 +12,10 @@ def folder(tmp_path, monkeypatch):
     make_run(tmp_path / "run", Chosen([1]))
     (tmp_path / "log.tsv").write_text("idx label predict radius\n0 1 1 0.5\n")
     (tmp_path / "file").write_text("mine")
+    (tmp_path / "dead-link").symlink_to("gone")
 
 
-@pytest.mark.parametrize("place", ["file", "file/inside"])
+@pytest.mark.parametrize("place", ["file", "file/inside", "dead-link"])
 @pytest.mark.parametrize(
     "command",
     [

@@ -119,7 +119,8 @@ def test_names_that_yaml_would_take_for_other_things_stay_text(read, tmp_path):
         ("every: 20", "output: run", "line 2: .*it belongs at the top level$"),
         ("w.pt", "{std}.pt", "line 6: .*quote text"),
         ("w.pt", "s3://key:secret@bucket/w.pt", "line 6: (?!.*secret).*credentials"),
-        ("runs/café", r'"runs\test"', "line 1: output: .*control character.*write /"),
+        ("runs/café", r'"runs\test"', "line 1: output: .*control character.*with /"),
+        ("runs/café", ">\n  s3://key:secret@bucket/run", "line 1: (?!.*secret).*one line"),
         ("w.pt", r'"models\025.pt"', "line 6: models.net.weights: .*control character"),
         ("w.pt", "https://example.org/w.pt", "line 6: .*only s3:// and gs://"),
         ("cifar_resnet20", "model.py", "line 5: .*name the function"),
@@ -149,6 +150,11 @@ def test_all_mistakes_come_at_once_in_order(read):
     with pytest.raises(InputError, match=r"^3 mistakes") as caught:
         read(text)
     assert re.findall(r"line (\d+)", str(caught.value)) == ["2", "6", "10"]
+
+
+def test_a_path_from_python_or_a_stored_run_may_hold_a_tab(read, tmp_path):
+    keys = read(CLEAN).model_dump(mode="json", exclude_defaults=True)
+    assert Sweep(**keys | {"output": tmp_path / "a\tb"}).output == f"{tmp_path}/a\tb"
 
 
 def test_a_legacy_encoding_is_named(read):
