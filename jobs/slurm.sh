@@ -23,7 +23,7 @@ folder=$(mktemp -d /tmp/raycert-XXXXXX) # short, since it holds sockets
 node=(ray start --block --log-style=record --object-store-memory=268435456
   --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
 
-# By process id: 'ray stop' would also end this user's other jobs on the node.
+# By process id: Ray's own stop command would also end this user's other jobs on the node.
 started=()
 trap 'kill "${started[@]}" 2>/dev/null || true; wait; rm -rf "$folder"' EXIT
 
