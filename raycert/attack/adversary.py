@@ -12,6 +12,7 @@ from raycert.data import Example
 from raycert.errors import InputError
 from raycert.maths import confidence
 from raycert.maths.measures import Measure
+from raycert.sampling.inputs import safely_resolved
 from raycert.sampling.noise import draw
 from raycert.sampling.sampler import Sampler
 from raycert.work import Piece
@@ -95,7 +96,9 @@ class Adversary:
             heading = MOMENTUM * heading + unit(gradient, 2)
             # Shrinking steps average out the noise of the gradients.
             direction = unit(direction + 2 / (step + 1) * steepest(heading, q), q)
-        return moved(x, direction, radius, q)
+        # Any farther out, the sampler would refuse the input, and no change could be confirmed.
+        reach = x.abs().clamp(min=safely_resolved(self.measure, x.numel()))
+        return moved(x, direction, radius, q).clamp(-reach, reach)
 
     def _gradient(self, x: Tensor, defended: int, rival: int) -> Tensor:
         x = x.detach().requires_grad_()

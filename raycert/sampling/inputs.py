@@ -48,6 +48,11 @@ def resolving(read: Read, measure: Measure) -> Read:
     return checked
 
 
+def safely_resolved(measure: Measure, d: int) -> float:
+    """A size of value up to which `resolving` refuses nothing."""
+    return _ROUNDING_SHARE * measure.std(d) * 2**24
+
+
 def read_ahead(
     read: Read, examples: Sequence[int], shape: Sequence[int], device: torch.device
 ) -> Iterator[tuple[int, Input | str]]:

@@ -52,6 +52,13 @@ def test_the_scale_of_the_logits_does_not_matter(gain):
     assert adversary(linear([4 * STD], gain)).overturn(X, 0, 1.05 * 4 * STD, 2) is not None
 
 
+@pytest.mark.parametrize("q", [1, 2, math.inf])
+@pytest.mark.parametrize("radius", [1e3, 1e4, 1e6, 1e15])
+def test_a_far_radius_falls_though_float32_would_lose_the_noise_out_there(radius, q):
+    found = adversary(linear([STD])).overturn(X, 0, radius, q)
+    assert torch.linalg.vector_norm(found.double() - X.double(), q) < radius
+
+
 def test_it_heads_for_the_nearest_of_several_classes():
     layer = linear([3.0, 0.5, 2.0])
     assert layer(adversary(layer).overturn(X, 0, 0.525, 2)).argmax() == 2
