@@ -42,7 +42,7 @@ def submit(examples, sampling, **resources):
         file.write_text(json.dumps(sweep))
         command = [sys.executable, "-m", "raycert", "submit", file, *["--inline"] * ON_GPU]
         began = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True)
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         seconds = time.perf_counter() - began
         run = raycert.open_run(Path(folder, "run"))
         return seconds, sum(run.votes["n"].to_pylist()), run.accuracy["certified"].to_pylist()
