@@ -21,7 +21,6 @@ from raycert.sampling.sampler import Sampler
 from raycert.store import schemas
 from raycert.sweep.certify import Certify
 from raycert.sweep.fields import Positive, Section, one_of
-from raycert.sweep.problems import Lines
 from raycert.sweep.reader import S, validated
 from raycert.sweep.sweep import Resources, Sampling
 from raycert.work import CellError, Piece
@@ -95,7 +94,7 @@ def predict(
 
 
 def _checked(kind: type[S], **arguments: Any) -> S:
-    return validated(kind, arguments, Lines())
+    return validated(kind, arguments)
 
 
 def _seed(seed: int | None) -> int:

@@ -17,7 +17,6 @@ from raycert.store.manifest import CellRecord
 from raycert.store.store import Store
 from raycert.sweep import expand
 from raycert.sweep.cells import Cell
-from raycert.sweep.problems import Lines
 from raycert.sweep.reader import read_sweep, validated
 from raycert.sweep.sweep import Sweep
 
@@ -61,7 +60,7 @@ class Target:
 def sweep_of(results: Results, file: str | None) -> Sweep:
     if results.manifest.logs:
         raise InputError("an imported log names no model: attack a run that 'raycert submit' made")
-    sweep: Sweep = read_sweep(file) if file else validated(Sweep, results.manifest.sweep, Lines())
+    sweep: Sweep = read_sweep(file) if file else validated(Sweep, results.manifest.sweep)
     return sweep
 
 

@@ -22,8 +22,8 @@ from raycert.sweep.dataset import Dataset
 from raycert.sweep.document import read_document
 from raycert.sweep.fields import Origin, expanded, missing
 from raycert.sweep.problems import Key, Lines, Problem
-from raycert.sweep.reader import read_sweep, validated
-from raycert.sweep.sweep import Sweep
+from raycert.sweep.reader import read_sweep, sweep_from
+from raycert.sweep.sweep import Sweep, lines_of, mistake, mistakes
 
 # A head refuses more than 100 MiB. The rest is room for the sweep.
 MAX_BYTES = 98 * 2**20
@@ -65,7 +65,7 @@ class Upload:
     @property
     def sweep(self) -> Sweep:
         """The sweep as the job reads it."""
-        return _as_in_job(self._content, self._sweep._lines)
+        return _as_in_job(self._content, lines_of(self._sweep))
 
     @property
     def files(self) -> list[Path]:
@@ -73,7 +73,7 @@ class Upload:
 
     def archive(self) -> bytes:
         """A zip file. The same sweep and files give the same bytes."""
-        lines = self._sweep._lines
+        lines = lines_of(self._sweep)
         job = {"sweep": self._content, "file": lines.file, "lines": list(lines.numbers.items())}
         script = Path(__file__).with_name("entrypoint.py").read_bytes()
         buffer = io.BytesIO()
@@ -92,7 +92,7 @@ class Upload:
                 f"'{typed}' would land in the job's temporary folder, and be lost with it: give an "
                 "absolute path on storage that the head keeps, or an s3:// or gs:// URI"
             )
-            raise self._sweep._lines.error([Problem(("output",), text)])
+            raise mistake(self._sweep, ("output",), text)
         self._content["output"] = self._sweep.output
 
     def _settle_all(self, places: Iterable[_Place]) -> None:
@@ -105,7 +105,7 @@ class Upload:
             except (InputError, OSError) as error:
                 problems.append(Problem(place.key, str(error)))
         if problems:
-            raise self._sweep._lines.error(problems)
+            raise mistakes(self._sweep, problems)
 
     def _settle(self, place: _Place) -> None:
         try:
@@ -196,7 +196,7 @@ class Upload:
             examples = data.open_dataset(spec, download=download)
             spec.subset(examples.size)
         except InputError as error:
-            raise self._sweep._lines.error([Problem(("dataset",), str(error))]) from error
+            raise mistake(self._sweep, ("dataset",), str(error)) from error
         return math.prod(examples.shape)
 
 
@@ -211,9 +211,7 @@ def read_uploaded_sweep() -> Sweep:
 
 
 def _as_in_job(content: Any, lines: Lines) -> Sweep:
-    sweep: Sweep = validated(Sweep, content, lines, Origin(Path(), lambda *_: True))
-    sweep._lines = lines
-    return sweep
+    return sweep_from(content, lines, Origin(Path(), lambda *_: True))
 
 
 def _holds_named_set(spec: Dataset) -> bool:

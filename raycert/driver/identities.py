@@ -9,6 +9,7 @@ from raycert.store.store import Store
 from raycert.sweep import expand
 from raycert.sweep.behaviour import has_changed
 from raycert.sweep.problems import Problem
+from raycert.sweep.sweep import mistakes
 from raycert.work import Identify, Identity
 
 _CHANGED = (
@@ -42,4 +43,4 @@ def refuse_changed_behaviour(plan: Plan, earlier: Manifest | None, store: Store)
     tables = (store.votes(), store.parts()) if changed else ()
     sampled = {cell_id for table in tables for cell_id in table["cell_id"].unique().to_pylist()}
     if problems := [Problem(("models", c.name), _CHANGED) for c in changed if c.id in sampled]:
-        raise plan.sweep._lines.error(problems)
+        raise mistakes(plan.sweep, problems)

@@ -17,8 +17,7 @@ from raycert.store.store import Store
 from raycert.sweep import expand
 from raycert.sweep.behaviour import has_changed
 from raycert.sweep.cells import Cell
-from raycert.sweep.problems import Problem
-from raycert.sweep.sweep import Sweep
+from raycert.sweep.sweep import Sweep, mistake
 
 MAX_EXAMPLES_BY_CELLS = 20_000_000
 PREFLIGHT_EXAMPLES = 100
@@ -107,7 +106,7 @@ def _blaming_dataset(sweep: Sweep) -> Iterator[None]:
     try:
         yield
     except (InputError, OSError) as error:
-        raise sweep._lines.error([Problem(("dataset",), str(error))]) from error
+        raise mistake(sweep, ("dataset",), str(error)) from error
 
 
 def _check_size(size: int) -> None:

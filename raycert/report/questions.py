@@ -9,7 +9,6 @@ from raycert.errors import InputError
 from raycert.maths.norms import norm_name, parse_norm
 from raycert.store.manifest import Manifest
 from raycert.sweep.certify import Certify
-from raycert.sweep.problems import Lines
 from raycert.sweep.reader import validated
 
 
@@ -38,7 +37,7 @@ class Questions:
             settings["alpha"] = self.alpha
         if self.certificate:
             settings["certificates"] = _split(self.certificate)
-        return manifest.model_copy(update={"certify": validated(Certify, settings, Lines())})
+        return manifest.model_copy(update={"certify": validated(Certify, settings)})
 
     @property
     def _norms(self) -> list[str]:

@@ -13,7 +13,7 @@ from raycert.sweep.cells import Cell, Digests, rounded_std
 from raycert.sweep.fields import PLACEHOLDER, missing
 from raycert.sweep.model import Model, Network
 from raycert.sweep.problems import Key, Problem
-from raycert.sweep.sweep import Sweep
+from raycert.sweep.sweep import Sweep, mistake, mistakes
 
 _TWIN = (
     "is the same classifier as '{}' by its files, under the same noise: remove one, or give "
@@ -40,7 +40,7 @@ def variants(sweep: Sweep, d: int) -> Iterator[Variant]:
                 filled = _filled(model, values, denoiser=denoiser, noise=None)
             except ValueError as error:
                 text = f"a placeholder has a bad format ({error}): write it like {{std:.2f}}"
-                raise sweep._lines.error([Problem(("models", name), text)]) from None
+                raise mistake(sweep, ("models", name), text) from None
             yield Variant(name, filled, measure)
 
 
@@ -68,7 +68,7 @@ def cells(sweep: Sweep, shape: tuple[int, ...]) -> list[Cell]:
         )
         found.append(Cell(name, sweep.dataset, shape, model, digests, measure, sweep.sampling))
     if problems:
-        raise sweep._lines.error(problems)
+        raise mistakes(sweep, problems)
     # Until they are built, equal builders in two folders may still turn out to differ.
     refuse_twins(sweep, [(cell.id + cell.classifier_id * cell.is_opaque, cell) for cell in found])
     return found
@@ -81,7 +81,7 @@ def refuse_twins(sweep: Sweep, keyed: list[tuple[str, Cell]]) -> None:
         for key, cell in keyed
         if (first := names.setdefault(key, cell.name)) != cell.name
     ]:
-        raise sweep._lines.error(problems)
+        raise mistakes(sweep, problems)
 
 
 def _weights_digest(location: str) -> str:

@@ -42,3 +42,6 @@ class Lines:
         place = self.file and f"{self.file}, line {self._number(problem.key)}"
         name = "".join(f"[{k}]" if isinstance(k, int) else f".{k}" for k in problem.key)
         return ": ".join(filter(None, [place, name.removeprefix("."), problem.text]))
+
+
+NO_LINES = Lines()

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from raycert.errors import InputError
 from raycert.sweep.document import read_document
 from raycert.sweep.fields import Origin, Section, expanded, suggest
-from raycert.sweep.problems import Key, Lines, Problem
+from raycert.sweep.problems import NO_LINES, Key, Lines, Problem
 from raycert.sweep.sweep import Sweep
 
 S = TypeVar("S", bound=BaseModel)
@@ -32,13 +32,19 @@ def read_sweep(
     """
     file = expanded(path)
     content, lines = read_document(file)
-    origin = Origin(file.absolute().parent, may_be_absent)
+    return sweep_from(content, lines, Origin(file.absolute().parent, may_be_absent))
+
+
+def sweep_from(content: object, lines: Lines, origin: Origin) -> Sweep:
+    """The sweep in a file's content. It keeps the lines, to locate mistakes that show later."""
     sweep = validated(Sweep, content, lines, origin)
     sweep._lines = lines
     return sweep
 
 
-def validated(kind: type[S], content: object, lines: Lines, origin: Origin | None = None) -> S:
+def validated(
+    kind: type[S], content: object, lines: Lines = NO_LINES, origin: Origin | None = None
+) -> S:
     """`content` as a section of a sweep, with pydantic's findings put in a user's words."""
     try:
         return kind.model_validate(content, context=origin)

@@ -1,9 +1,11 @@
 """A whole sweep: what to certify, how, and where the votes go."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
+from raycert.errors import InputError
 from raycert.sweep.certify import Certify
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.fields import (
@@ -19,7 +21,7 @@ from raycert.sweep.fields import (
 )
 from raycert.sweep.model import Model
 from raycert.sweep.noise import Noise
-from raycert.sweep.problems import Lines
+from raycert.sweep.problems import Key, Lines, Problem
 from raycert.sweep.train import Train
 
 MAX_DRAWS = 10**9
@@ -86,3 +88,17 @@ class Sweep(Section):
 
     def noise_of(self, model: Model) -> tuple[Noise, ...]:
         return model.noise or self.noise or ()
+
+
+def mistake(sweep: Sweep, key: Key, text: str) -> InputError:
+    """The error to raise for one key. It names the file and line, if the sweep came from a file."""
+    return mistakes(sweep, [Problem(key, text)])
+
+
+def mistakes(sweep: Sweep, problems: Iterable[Problem]) -> InputError:
+    """One error for several mistakes, in the order of their lines."""
+    return lines_of(sweep).error(problems)
+
+
+def lines_of(sweep: Sweep) -> Lines:
+    return sweep._lines

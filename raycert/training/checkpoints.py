@@ -23,8 +23,7 @@ from raycert.sweep import expand
 from raycert.sweep.cells import level_name, rounded_std
 from raycert.sweep.fields import missing
 from raycert.sweep.model import Model
-from raycert.sweep.problems import Problem
-from raycert.sweep.sweep import Sweep
+from raycert.sweep.sweep import Sweep, mistake
 from raycert.sweep.train import Train
 from raycert.ticker import Ticker
 from raycert.training.examples import TrainingSet
@@ -56,7 +55,7 @@ def train(sweep: Sweep) -> Iterator[Path]:
     try:
         examples = TrainingSet(sweep, certified, device, ticker.tell)
     except InputError as error:
-        raise sweep._lines.error([Problem(("train", "dataset"), str(error))]) from error
+        raise mistake(sweep, ("train", "dataset"), str(error)) from error
     for one in _claimed(wanted, ticker.tell):
         noise = _noise_names(one.measures, math.prod(examples.shape))
         ticker.tell(f"Training {one.name} on {len(examples):,} examples ({device}) under {noise}")
@@ -64,8 +63,7 @@ def train(sweep: Sweep) -> Iterator[Path]:
             state = _trained(one, examples, sweep.train, ticker)
         except Exception as error:  # the model is the user's code
             cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            problem = Problem(("models", one.name), f"cannot be trained: {cause}")
-            raise sweep._lines.error([problem]) from error
+            raise mistake(sweep, ("models", one.name), f"cannot be trained: {cause}") from error
         if write_new(one.path, _serialized(state, one)):
             yield one.path
         else:
@@ -78,15 +76,14 @@ def _noise_names(measures: list[Measure], d: int) -> str:
 
 def _wanted(sweep: Sweep, shape: tuple[int, ...]) -> list[Wanted]:
     if sweep.train.augment and len(shape) != 3:
-        problem = Problem(("train", "augment"), "moves images, but these are vectors: remove it")
-        raise sweep._lines.error([problem])
+        raise mistake(sweep, ("train", "augment"), "moves images, but these are vectors: remove it")
     wanted: dict[str, Wanted] = {}
     for name, model, measure in expand.variants(sweep, math.prod(shape)):
         if model.weights is None or locations.exists(model.weights):
             continue
         one = wanted.setdefault(model.weights, Wanted(Path(model.weights), name, model))
         if obstacle := _obstacle(model, one):
-            raise sweep._lines.error([Problem(("models", name, "weights"), obstacle)])
+            raise mistake(sweep, ("models", name, "weights"), obstacle)
         if measure not in one.measures:
             one.measures.append(measure)
     return list(wanted.values())
