@@ -12,11 +12,11 @@ from raycert.attack.findings import Break, Findings, confirmation_error
 from raycert.attack.targets import Subject, Target
 from raycert.errors import InputError
 from raycert.maths.norms import parse_norm
+from raycert.progress import Ticker
 from raycert.report.wording import cell_name
 from raycert.sampling.models import load_classifier
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import seeded
-from raycert.ticker import Ticker
 from raycert.work import CellError
 
 TYPICAL_DRAWS = 2000  # spent on confirmations, for one example in one norm

@@ -12,10 +12,10 @@ from raycert.attack.targets import sweep_of, targets
 from raycert.cli.show import terminal_width
 from raycert.errors import InputError
 from raycert.maths.norms import norm_name, parse_norm
+from raycert.progress import Ticker
 from raycert.report import terminal
 from raycert.store.manifest import CellRecord, Manifest
 from raycert.sweep.fields import suggest
-from raycert.ticker import Ticker
 
 MOST_RADII = 24
 

@@ -10,11 +10,11 @@ from raycert.driver import advice
 from raycert.driver.forecast import Forecast, forecast, probe
 from raycert.driver.planning import Plan, make_plan
 from raycert.maths.norms import norm_name
+from raycert.progress import duration
 from raycert.report import terminal
 from raycert.report.table import Row, Table, Value
 from raycert.report.wording import counted, rounded_down
 from raycert.sweep.reader import read_sweep
-from raycert.ticker import duration
 from raycert.work import Preflight
 
 

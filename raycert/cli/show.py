@@ -9,8 +9,8 @@ import click
 
 from raycert.analysis.results import Results
 from raycert.report import notes, terminal
+from raycert.report.accuracy_tables import accuracy_table
 from raycert.report.report import Report
-from raycert.report.tables import accuracy_table
 from raycert.report.wording import printable
 
 MOST_RADII = 24

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from raycert.driver.lane import Lane
+from raycert.progress import Display, duration
 from raycert.sweep.cells import Cell
-from raycert.ticker import Display, duration
 from raycert.work import Preflight
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from raycert.report import notes, tables
+from raycert.report import accuracy_tables, notes
 from raycert.report.compare import envelopes, pairs
 from raycert.report.curves import Curve
 from raycert.report.report import Report
@@ -16,12 +16,12 @@ _OF_CELL = "cell_id", "dataset", "model", "measure", "scale", "std", "scheme", "
 
 def tables_in(report: Report, norm: str, *, intervals: bool) -> Iterator[Table]:
     curves, grid = report.in_norm(norm), report.grids[norm]
-    yield tables.accuracy_table(curves, grid, intervals=intervals)
-    yield tables.summary_table(curves)
+    yield accuracy_tables.accuracy_table(curves, grid, intervals=intervals)
+    yield accuracy_tables.summary_table(curves)
     if found := envelopes(curves):
-        yield tables.envelope_table(found, grid)
+        yield accuracy_tables.envelope_table(found, grid)
     if paired := pairs(curves):
-        yield tables.difference_table(paired, grid)
+        yield accuracy_tables.difference_table(paired, grid)
 
 
 def all_tables(report: Report, *, intervals: bool) -> list[Table]:

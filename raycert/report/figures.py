@@ -13,11 +13,11 @@ from matplotlib.axes import Axes
 from raycert.analysis.derive import shares
 from raycert.analysis.schemes import Reals
 from raycert.errors import InputError
+from raycert.report.accuracy_tables import examples_of, in_common
 from raycert.report.canvas import MUTED, PALETTE, STYLE, Canvas, colors_for
 from raycert.report.compare import Envelope, envelopes, subsets
 from raycert.report.curves import Curve, name_of, varying
 from raycert.report.report import Report
-from raycert.report.tables import examples_of, in_common
 from raycert.report.wording import level_name, printable
 
 DASHES: dict[str, Any] = {

@@ -6,8 +6,8 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from raycert.maths import confidence
+from raycert.report.accuracy_tables import decimals_for
 from raycert.report.curves import Curve, Entry
-from raycert.report.tables import decimals_for
 from raycert.report.wording import counted, percent, radius_name, rounded_down
 
 LOG_ALPHA = 0.001  # the field's usual choice, assumed for a log that came without one

@@ -16,6 +16,7 @@ from raycert.data.seeding import seeded as host_seeded
 from raycert.errors import InputError
 from raycert.maths.measures import Measure
 from raycert.newfile import make_folder, write_new
+from raycert.progress import Ticker
 from raycert.sampling.device import chosen_device
 from raycert.sampling.models import fresh_classifier
 from raycert.sampling.torch_state import seeded
@@ -25,7 +26,6 @@ from raycert.sweep.fields import missing
 from raycert.sweep.model import Model
 from raycert.sweep.sweep import Sweep, mistake
 from raycert.sweep.train import Train
-from raycert.ticker import Ticker
 from raycert.training.examples import TrainingSet
 from raycert.training.fitting import fit
 
