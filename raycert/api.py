@@ -13,10 +13,12 @@ from raycert.driver import submit as driver
 from raycert.driver import workers
 from raycert.errors import InputError, RaycertError
 from raycert.report.wording import printable
+from raycert.streams import guarded_stderr
 from raycert.sweep.reader import read_sweep
 from raycert.sweep.sweep import Sweep
 
 
+@guarded_stderr()
 def submit(
     sweep: Sweep | str | os.PathLike[str], *, inline: bool = False, address: str | None = None
 ) -> Run:

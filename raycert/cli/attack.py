@@ -1,7 +1,6 @@
 """`raycert attack`."""
 
 import math
-import sys
 from collections.abc import Collection, Sequence
 
 import click
@@ -10,6 +9,7 @@ from raycert.analysis.results import read_results
 from raycert.attack import findings
 from raycert.attack.targets import sweep_of, targets
 from raycert.cli.show import terminal_width
+from raycert.cli.verdict import VerdictCommand
 from raycert.errors import InputError
 from raycert.maths.norms import norm_name, parse_norm
 from raycert.progress import Ticker
@@ -20,7 +20,7 @@ from raycert.sweep.fields import suggest
 MOST_RADII = 24
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(cls=VerdictCommand, context_settings={"show_default": True})
 @click.argument("run")
 @click.option("--sweep", "file", metavar="FILE", help="The run's sweep, if its files have moved.")
 @click.option("--examples", type=click.IntRange(1), default=50, help="How many, chosen at random.")
@@ -40,7 +40,7 @@ def attack(
     models: Sequence[str],
     measures: Sequence[str],
     seed: int,
-) -> None:
+) -> int:
     """Try to break the certificates of RUN.
 
     Shows the accuracy under attack beside the certified accuracy, and exits with 1 if more
@@ -63,8 +63,7 @@ def attack(
     found = [audit.run(target, Ticker()) for target in chosen]
     tables = [findings.table(found, norm, grid) for norm, grid in grids.items()]
     click.echo(terminal.render(tables, findings.verdict(found, alpha), terminal_width()))
-    if findings.refuted(found, alpha):
-        sys.exit(1)
+    return 1 if findings.refuted(found, alpha) else 0
 
 
 def _grids(manifest: Manifest, norms: Sequence[str]) -> dict[str, Sequence[float]]:

@@ -1,13 +1,13 @@
 """`raycert check`: the sign-off gate."""
 
-import sys
 from typing import Any
 
 import click
 
 from raycert.analysis.results import read_results
 from raycert.cli.options import bound_options, cell_options, number, selection_of, share
-from raycert.errors import InputError, RaycertError
+from raycert.cli.verdict import VerdictCommand
+from raycert.errors import InputError
 from raycert.report import notes
 from raycert.report.gate import Gate, Verdict, allowance
 from raycert.report.questions import Questions
@@ -15,8 +15,8 @@ from raycert.report.report import Report
 from raycert.report.wording import cell_name, printable, some
 
 
-class _Check(click.Command):
-    """A gate's exit code is its verdict, so no mishap may end in one."""
+class _Check(VerdictCommand):
+    """A gate answers one question."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # click would keep the last value, and pass a run on one of the two questions asked.
@@ -25,14 +25,6 @@ class _Check(click.Command):
             if given.count(flag) > 1 and not flag.multiple:
                 raise InputError(f"{flag.opts[0]} is given twice: run one check for each question")
         return super().parse_args(ctx, args)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except BrokenPipeError:
-            raise
-        except (RaycertError, OSError) as error:
-            raise InputError(str(error)) from error
 
 
 @click.command(cls=_Check)
@@ -45,7 +37,7 @@ class _Check(click.Command):
 @cell_options
 def check(
     run: str, norm: str, radius: float, min_accuracy: float, confidence: float, **flags: Any
-) -> None:
+) -> int:
     """Pass (0), fail (1) or stay undecided (3) on a minimum certified accuracy.
 
     Every cell of RUN must pass under each of its certificates, unless flags narrow them down.
@@ -75,7 +67,7 @@ def check(
             f"{worst.name} overall: {verdicts.count(Verdict.PASS)} of {len(verdicts)} passed, and "
             "all must. --model, --measure, --scale and --certificate choose what to sign off."
         )
-    sys.exit(worst.value)
+    return worst.value
 
 
 def _say(text: str) -> None:

@@ -1,12 +1,15 @@
 """The `raycert` command."""
 
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
 import click
 
+from raycert.cli.verdict import no_verdict_on_mishap
 from raycert.errors import InputError, Interrupted, RaycertError
+from raycert.streams import guarded_stderr, guarded_stdout
 
 # Each command's module is imported on use, so that reading a run loads neither torch nor Ray.
 COMMANDS = {
@@ -22,9 +25,15 @@ COMMANDS = {
     "attack": "attack:attack",
     "train": "train:train",
 }
+# Each is a `VerdictCommand`. They are named here too, because importing one can fail.
+VERDICTS = ("check", "attack", "verify")
 
 
 class Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        with guarded_stderr(), guarded_stdout():
+            return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -32,7 +41,8 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module, name = COMMANDS[cmd_name].split(":")
-        command: click.Command = getattr(import_module(f"raycert.cli.{module}"), name)
+        with no_verdict_on_mishap() if cmd_name in VERDICTS else nullcontext():
+            command: click.Command = getattr(import_module(f"raycert.cli.{module}"), name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -41,8 +51,6 @@ class Commands(click.Group):
         except KeyboardInterrupt as stop:
             click.echo(str(stop) or "Interrupted.", err=True)
             sys.exit(128 + stop.signal if isinstance(stop, Interrupted) else 130)
-        except BrokenPipeError:
-            raise  # click leaves quietly, as `| head` expects
         except (RaycertError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
             sys.exit(2 if isinstance(error, InputError) else 1)

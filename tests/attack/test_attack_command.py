@@ -128,7 +128,7 @@ def test_another_model_or_other_data_is_refused(run, change, message):
 def test_a_missing_table_is_not_a_pass(run):
     shutil.rmtree(run / "certificates")
     result = raycert("attack", run)
-    assert result.exit_code == 1
+    assert result.exit_code == 2
     assert "'raycert certify' writes it again" in result.stderr
 
 
