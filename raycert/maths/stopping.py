@@ -17,10 +17,13 @@ from raycert.maths.confidence import Bound, fixed_bounds
 from raycert.maths.measures import Measure
 from raycert.maths.numerics import Bools, Floats, floats
 
+# What a stored run says rests on every number in this file, so none of them is a setting.
 # The last look's share of alpha. More keeps it closer to the fixed scheme; less stops sooner.
 _LAST_SHARE = 0.75
-# Trades passes for accuracy: see `_least_chance`, and tests/benchmarks/passes.py for the effect.
-_PATIENCE = 110
+# For each version of the rule for giving up: see `_least_chance`. Reading a run applies its
+# cells' version to tell which examples are finished. Another rule needs another version.
+_GIVE_UP_SCALES = {1: 110}
+LATEST_RULE = max(_GIVE_UP_SCALES)
 
 
 @dataclass(frozen=True)
@@ -75,13 +78,15 @@ def is_open(
     measure: Measure,
     d: int,
     questions: Iterable[Question],
+    rule: int = LATEST_RULE,
 ) -> Bools:
     """Tell whether some radius is neither certified by the running bounds nor out of reach.
 
     Each radius has a verdict of its own, so asking about more of them never stops an input sooner.
     """
     drawn = _at(look, looks(n))
-    hoped = look_bounds(-1, *_hoped_counts(floats(top), floats(rival), drawn, n), n, alpha, bound)
+    hoped_counts = _hoped_counts(floats(top), floats(rival), drawn, n, rule)
+    hoped = look_bounds(-1, *hoped_counts, n, alpha, bound)
     lower_now, upper_now, lower_hoped, upper_hoped = np.broadcast_arrays(p_lower, p_upper, *hoped)
     lowers, uppers = np.array([lower_now, lower_hoped]), np.array([upper_now, upper_hoped])
     within_reach = np.zeros(lower_now.shape, dtype=bool)
@@ -96,12 +101,14 @@ def _at(look: ArrayLike, values: tuple[float, ...]) -> Floats:
     return floats(floats(values)[np.asarray(look, dtype=np.intp)])
 
 
-def _hoped_counts(top: Floats, rival: Floats, drawn: Floats, n: int) -> tuple[Floats, Floats]:
+def _hoped_counts(
+    top: Floats, rival: Floats, drawn: Floats, n: int, rule: int
+) -> tuple[Floats, Floats]:
     """Return the best counts after n draws that are likely enough to be worth sampling for."""
     # On the scale arcsin(sqrt(share)), the share after n draws is about normal round the present
     # one, with this deviation whatever the true probability.
     deviation = np.sqrt(1 / drawn - 1 / n) / 2
-    luck = -special.ndtri(_least_chance(top, drawn, n)) * deviation
+    luck = -special.ndtri(_least_chance(top, drawn, n, rule)) * deviation
 
     def moved(count: Floats, by: Floats) -> Floats:
         angle = np.clip(np.arcsin(np.sqrt(count / drawn)) + by, 0, np.pi / 2)
@@ -110,7 +117,7 @@ def _hoped_counts(top: Floats, rival: Floats, drawn: Floats, n: int) -> tuple[Fl
     return moved(top, luck), moved(rival, -luck)
 
 
-def _least_chance(top: Floats, drawn: Floats, n: int) -> Floats:
+def _least_chance(top: Floats, drawn: Floats, n: int, rule: int) -> Floats:
     """Return the chance of a certificate below which more draws are not worth their cost.
 
     The shape t (1 - t), in the share t of draws spent, fits the optimal stopping boundary under a
@@ -118,5 +125,5 @@ def _least_chance(top: Floats, drawn: Floats, n: int) -> Floats:
     poorly (a small n, or a share near 1) more inputs are borderline, so the rule waits longer.
     """
     spent, share = drawn / n, (top + 0.5) / (drawn + 1)
-    haste = np.minimum(np.sqrt(n * share * (1 - share)) / _PATIENCE, 2)
+    haste = np.minimum(np.sqrt(n * share * (1 - share)) / _GIVE_UP_SCALES[rule], 2)
     return floats(np.maximum(spent * (1 - spent) * haste, 1e-12))
