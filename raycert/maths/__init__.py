@@ -1,1 +1,6 @@
-"""The theorems and the statistics: pure functions on NumPy arrays."""
+"""The mathematics that turns vote counts into a radius: pure functions on NumPy arrays.
+
+`confidence` bounds class probabilities from votes, and `certificates` turns the bounds into a
+radius for one of the `measures`, in one of the `norms`. `stopping` says when an input has votes
+enough, and `reach` what n votes could certify. `public` is for users. The rest is internal.
+"""

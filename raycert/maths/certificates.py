@@ -28,7 +28,7 @@ def _tv(measure: Measure, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
 
 def _neyman_pearson(measure: Measure, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
     best = measure.neyman_pearson_radius(d, q, p_a, p_b)
-    # Never below tv in exact arithmetic, and this keeps it so where p_a and p_b nearly cancel.
+    # Where p_a and p_b nearly cancel, rounding could leave this under the tv radius.
     return np.maximum(best, _tv(measure, d, q, p_a, p_b))
 
 
@@ -41,11 +41,11 @@ def _renyi_at(
 def _renyi(measure: Measure, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
     """Every order is sound for the same bounds, so the best can be chosen after seeing them."""
 
-    def at(log_excess: ArrayLike) -> Floats:
+    def radius_at(log_excess: ArrayLike) -> Floats:
         return _renyi_at(1 + np.exp(log_excess), measure, d, q, p_a, p_b)
 
-    inner = maximum_of(at, np.full_like(p_a, -7), np.full_like(p_a, 7))
-    return np.maximum(inner, np.maximum(at(-np.inf), at(np.inf)))
+    between = maximum_of(radius_at, np.full_like(p_a, -7), np.full_like(p_a, 7))
+    return floats(np.max([radius_at(-np.inf), between, radius_at(np.inf)], axis=0))
 
 
 def _hockey_stick(measure: Measure, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
@@ -89,9 +89,8 @@ def apply_theorem(
 ) -> Floats:
     """Evaluate a theorem only inside its domain, once per distinct pair, and round it down."""
     rest = complement(p_lower)
-    p_a, p_b = np.broadcast_arrays(
-        floats(p_lower), rest if p_upper is None else np.minimum(rest, floats(p_upper))
-    )
+    p_upper = rest if p_upper is None else np.minimum(rest, floats(p_upper))
+    p_a, p_b = np.broadcast_arrays(floats(p_lower), p_upper)
     leads = p_a - p_b > 1e-100  # a narrower margin would underflow when squared
     radii = np.zeros(leads.shape)
     if leads.any():

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from raycert.maths.beta import quantile_above, quantile_below
+from raycert.maths import numerics
 from raycert.maths.numerics import Bools, Floats, complement, floats, on_distinct
 
 Bound = Literal["one_class", "two_class"]
 
-# Spending this much of alpha covers the error of a computed binomial tail, up to n = 1e9.
-_CAUTION = 1 - 1e-10
+# The share of alpha that is used. The rest covers the error of a binomial tail, up to n = 1e9.
+_USABLE_SHARE = 1 - 1e-10
 
 
 def lower(k: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Floats:
@@ -48,12 +48,14 @@ def predicts(top: ArrayLike, rival: ArrayLike, alpha: float) -> Bools:
     """
     top, rival = floats(top), floats(rival)
     p_value = 2 * special.betainc(top, rival + 1, 0.5)
-    return np.asarray((top > rival) & (p_value <= alpha * _CAUTION))
+    return np.asarray((top > rival) & (p_value <= alpha * _USABLE_SHARE))
 
 
 def _lower(k: Floats, n: Floats, alpha: Floats) -> Floats:
-    return np.where(k > 0, quantile_below(np.maximum(k, 1), n - k + 1, alpha * _CAUTION), 0.0)
+    quantile = numerics.beta_quantile_below(np.maximum(k, 1), n - k + 1, alpha * _USABLE_SHARE)
+    return np.where(k > 0, quantile, 0.0)
 
 
 def _upper(k: Floats, n: Floats, alpha: Floats) -> Floats:
-    return np.where(k < n, quantile_above(k + 1, np.maximum(n - k, 1), alpha * _CAUTION), 1.0)
+    quantile = numerics.beta_quantile_above(k + 1, np.maximum(n - k, 1), alpha * _USABLE_SHARE)
+    return np.where(k < n, quantile, 1.0)

@@ -21,9 +21,11 @@ def total_variation(d: int, q: float, length: Floats) -> Floats:
     if d == 1 or q == 1:
         return length
     lost = np.array(-special.expm1(d * special.log1p(-length / math.pow(d, 1 / q))))
-    spiky = (length > 1 - 1 / q) & (length < 1)
-    if spiky.any():
-        lost[spiky] = np.maximum(lost[spiky], _spike_variation(d, q, length[spiky]))
+    may_be_spike = (length > 1 - 1 / q) & (length < 1)
+    if may_be_spike.any():
+        lost[may_be_spike] = np.maximum(
+            lost[may_be_spike], _spike_variation(d, q, length[may_be_spike])
+        )
     return np.where(length < 1, lost, 1.0)
 
 
@@ -32,9 +34,11 @@ def radius(d: int, q: float, lost: Floats) -> Floats:
     if d == 1 or q == 1:
         return lost
     length = np.array(-math.pow(d, 1 / q) * special.expm1(special.log1p(-lost) / d))
-    spiky = lost > 1 - 1 / q
-    if spiky.any():
-        length[spiky] = np.minimum(length[spiky], _spike_radius(d, q, lost[spiky]))
+    may_be_spike = lost > 1 - 1 / q
+    if may_be_spike.any():
+        length[may_be_spike] = np.minimum(
+            length[may_be_spike], _spike_radius(d, q, lost[may_be_spike])
+        )
     return length
 
 

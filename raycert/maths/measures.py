@@ -8,18 +8,18 @@ domain and rounds them down. docs/guarantee.md derives each one.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from raycert.errors import InputError
 from raycert.maths import cube
-from raycert.maths.beta import quantile_below
 from raycert.maths.divergences import laplace_shift
-from raycert.maths.norms import stretch
-from raycert.maths.numerics import Floats, floats, round_up
+from raycert.maths.norms import norm_ratio
+from raycert.maths.numerics import Floats, beta_quantile_below, floats, round_up
 
 
 @dataclass(frozen=True)
@@ -29,22 +29,28 @@ class Measure(ABC):
     scale: float
 
     name: ClassVar[str]
-    parameter: ClassVar[str]
+    parameter: ClassVar[str]  # what a sweep calls the scale
     uniform: ClassVar[bool] = False
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The fields besides `scale` that differ from their defaults. They identify the noise."""
+        changed = [each.name for each in fields(self) if getattr(self, each.name) != each.default]
+        return {name: getattr(self, name) for name in changed if name != "scale"}
 
     @abstractmethod
     def std(self, d: int) -> float:
         """Return the standard deviation of one coordinate."""
 
     @classmethod
-    def from_std(cls, std: float, d: int) -> Self:
+    def from_std(cls, std: float, d: int, **options: Any) -> Self:
         """Return the measure whose coordinates have this standard deviation."""
-        return cls(std / cls(1.0).std(d))
+        return cls(std / cls(1.0, **options).std(d), **options)
 
     def total_variation(self, d: int, q: float, eps: ArrayLike) -> Floats:
         """Return an upper bound on the total variation between the noise and any shift of it."""
         eps = floats(eps)
-        # Squares of smaller shifts underflow, and the variation grows with the shift.
+        # A smaller shift would underflow when squared. Raising it keeps the result an upper bound.
         half_shift = np.maximum(eps / (2 * self.scale), 1e-150)
         return np.where(eps > 0, np.minimum(round_up(self._variation(d, q, half_shift)), 1), 0.0)
 
@@ -77,16 +83,16 @@ class Gaussian(Measure):
         return self.scale
 
     def _variation(self, d: int, q: float, half_shift: Floats) -> Floats:
-        return floats(special.erf(stretch(d, q, 2) * half_shift / math.sqrt(2)))
+        return floats(special.erf(norm_ratio(d, q, 2) * half_shift / math.sqrt(2)))
 
     def tv_radius(self, d: int, q: float, tau: Floats) -> Floats:
-        return floats(math.sqrt(8) * self.scale * special.erfinv(tau) / stretch(d, q, 2))
+        return floats(math.sqrt(8) * self.scale * special.erfinv(tau) / norm_ratio(d, q, 2))
 
     def neyman_pearson_radius(self, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
-        return self.scale * _half_distance(special.ndtri, p_a, p_b) / stretch(d, q, 2)
+        return self.scale * _half_gap(special.ndtri, p_a, p_b) / norm_ratio(d, q, 2)
 
     def renyi_radius(self, d: int, q: float, order: Floats, budget: Floats) -> Floats:
-        return floats(self.scale * np.sqrt(2 * budget / order) / stretch(d, q, 2))
+        return floats(self.scale * np.sqrt(2 * budget / order) / norm_ratio(d, q, 2))
 
 
 class Laplace(Measure):
@@ -95,8 +101,8 @@ class Laplace(Measure):
     name = "laplace"
     parameter = "b"
 
-    # No shift is easier to detect under this noise than under a Gaussian this much narrower.
-    _NARROWING = math.sqrt(2 / math.pi)
+    # A Gaussian with sigma = b times this makes every shift at least as easy to detect.
+    _SIGMA_PER_B = math.sqrt(2 / math.pi)
 
     def std(self, d: int) -> float:
         return self.scale * math.sqrt(2)
@@ -106,22 +112,22 @@ class Laplace(Measure):
 
     @property
     def _gaussian(self) -> Gaussian:
-        return Gaussian(self.scale * self._NARROWING)
+        return Gaussian(self.scale * self._SIGMA_PER_B)
 
     def _variation(self, d: int, q: float, half_shift: Floats) -> Floats:
-        by_l1 = -np.expm1(-stretch(d, q, 1) * half_shift)
-        return np.minimum(by_l1, self._gaussian._variation(d, q, half_shift / self._NARROWING))
+        by_l1 = -np.expm1(-norm_ratio(d, q, 1) * half_shift)
+        return np.minimum(by_l1, self._gaussian._variation(d, q, half_shift / self._SIGMA_PER_B))
 
     def tv_radius(self, d: int, q: float, tau: Floats) -> Floats:
-        by_l1 = -2 * self.scale * np.log1p(-tau) / stretch(d, q, 1)
+        by_l1 = -2 * self.scale * np.log1p(-tau) / norm_ratio(d, q, 1)
         return np.maximum(by_l1, self._gaussian.tv_radius(d, q, tau))
 
     def neyman_pearson_radius(self, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
-        by_l1 = self.scale * _half_distance(_laplace_quantile, p_a, p_b) / stretch(d, q, 1)
+        by_l1 = self.scale * _half_gap(_laplace_quantile, p_a, p_b) / norm_ratio(d, q, 1)
         return np.maximum(by_l1, self._gaussian.neyman_pearson_radius(d, q, p_a, p_b))
 
     def renyi_radius(self, d: int, q: float, order: Floats, budget: Floats) -> Floats:
-        by_l1 = self.scale * laplace_shift(order, budget) / stretch(d, q, 1)
+        by_l1 = self.scale * laplace_shift(order, budget) / norm_ratio(d, q, 1)
         return np.maximum(by_l1, self._gaussian.renyi_radius(d, q, order, budget))
 
 
@@ -151,14 +157,14 @@ class UniformL2(Uniform):
         return self.scale / math.sqrt(d + 2)
 
     def diameter(self, d: int, q: float) -> float:
-        return 2 * self.scale / stretch(d, q, 2)
+        return 2 * self.scale / norm_ratio(d, q, 2)
 
     def _variation(self, d: int, q: float, half_shift: Floats) -> Floats:
-        slab = np.minimum(stretch(d, q, 2) * half_shift, 1)
+        slab = np.minimum(norm_ratio(d, q, 2) * half_shift, 1)
         return floats(special.betainc(0.5, (d + 1) / 2, slab**2))
 
     def tv_radius(self, d: int, q: float, tau: Floats) -> Floats:
-        return floats(self.diameter(d, q) * np.sqrt(quantile_below(0.5, (d + 1) / 2, tau)))
+        return floats(self.diameter(d, q) * np.sqrt(beta_quantile_below(0.5, (d + 1) / 2, tau)))
 
 
 class UniformLinf(Uniform):
@@ -187,10 +193,10 @@ class UniformL1(Uniform):
         return q == 1 or d == 1
 
     def diameter(self, d: int, q: float) -> float:
-        return 2 * self.scale / stretch(d, q, 1)
+        return 2 * self.scale / norm_ratio(d, q, 1)
 
     def _variation(self, d: int, q: float, half_shift: Floats) -> Floats:
-        shrinkage = np.minimum(stretch(d, q, 1) * half_shift, 1)
+        shrinkage = np.minimum(norm_ratio(d, q, 1) * half_shift, 1)
         return floats(-special.expm1(d * special.log1p(-shrinkage)))
 
     def tv_radius(self, d: int, q: float, tau: Floats) -> Floats:
@@ -202,10 +208,17 @@ MEASURES: dict[str, type[Measure]] = {
 }
 
 
-def _half_distance(quantile: Callable[[Floats], Floats], p_a: Floats, p_b: Floats) -> Floats:
+def measure_named(name: str, scale: float, **options: Any) -> Measure:
+    """Return the measure that has this `name`, `scale` and `options`."""
+    if unknown := options.keys() - {each.name for each in fields(MEASURES[name])}:
+        raise InputError(f"{name} noise has no option {min(unknown)!r}: remove it")
+    return MEASURES[name](scale, **options)
+
+
+def _half_gap(quantile: Callable[[Floats], Floats], p_a: Floats, p_b: Floats) -> Floats:
     """Return (quantile(p_a) - quantile(p_b)) / 2, from below even where the two nearly cancel."""
     high, low = quantile(p_a), quantile(p_b)
-    error = 1e-14
+    error = 1e-14  # relative, of each quantile
     return floats(high * (1 - error * np.sign(high)) - low * (1 + error * np.sign(low))) / 2
 
 

@@ -24,6 +24,6 @@ def norm_name(q: float) -> str:
     return f"l{float(q)!r}".removesuffix(".0")
 
 
-def stretch(d: int, q: float, s: float) -> float:
+def norm_ratio(d: int, q: float, s: float) -> float:
     """Return k_s, the largest l_s length of a vector in d dimensions whose l_q length is 1."""
     return math.pow(d, max(0.0, 1 / s - 1 / q))

@@ -1,15 +1,16 @@
-"""Directed rounding, and the one-dimensional searches that the theorems need."""
+"""Directed rounding, and the one-dimensional searches that the theorems and bounds need."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 
-# The formulas are within 1e-13 of the truth, in either direction. This margin picks the direction.
+# The formulas err by under 1e-13, up or down. Moving a result by this much puts it on a known side.
 _MARGIN = 1e-12
 
 
@@ -30,8 +31,8 @@ def round_up(values: ArrayLike) -> Floats:
 def complement(p: ArrayLike) -> Floats:
     """Return the smallest double that is at least 1 - p."""
     rest = 1 - floats(p)
-    # One of the two subtractions is always exact, so this sees which way the other was rounded.
-    return np.where(1 - rest > floats(p), np.nextafter(rest, 1), rest)
+    was_rounded_down = 1 - rest > floats(p)  # if the first subtraction rounds, this one is exact
+    return np.where(was_rounded_down, np.nextafter(rest, 1), rest)
 
 
 def on_distinct(function: Callable[..., Floats], *arrays: ArrayLike) -> Floats:
@@ -40,10 +41,10 @@ def on_distinct(function: Callable[..., Floats], *arrays: ArrayLike) -> Floats:
     rows = np.array([grid.ravel() for grid in grids])
     order = np.lexsort(rows)
     rows = rows[:, order]
-    first = np.ones(order.size, dtype=bool)
-    first[1:] = (rows[:, 1:] != rows[:, :-1]).any(axis=0)
+    is_new = np.ones(order.size, dtype=bool)
+    is_new[1:] = (rows[:, 1:] != rows[:, :-1]).any(axis=0)
     result = np.empty(order.size)
-    result[order] = function(*rows[:, first])[np.cumsum(first) - 1]
+    result[order] = function(*rows[:, is_new])[np.cumsum(is_new) - 1]
     return result.reshape(grids[0].shape)
 
 
@@ -70,3 +71,32 @@ def maximum_of(function: Callable[[Floats], Floats], low: Floats, high: Floats) 
         low = np.where(worse_at < best_at, worse_at, low)
         high = np.where(worse_at < best_at, high, worse_at)
     return best
+
+
+def beta_quantile_below(a: ArrayLike, b: ArrayLike, tail: Floats) -> Floats:
+    """Return the x, approached from below, under which Beta(a, b) has mass `tail`."""
+    guess = special.betaincinv(a, b, tail)
+    return _bracket(lambda x, a, b, tail: special.betainc(a, b, x) > tail, guess, a, b, tail)[0]
+
+
+def beta_quantile_above(a: ArrayLike, b: ArrayLike, tail: Floats) -> Floats:
+    """Return the x, approached from above, over which Beta(a, b) has mass `tail`."""
+    guess = special.betainccinv(a, b, tail)
+    return _bracket(lambda x, a, b, tail: special.betaincc(a, b, x) <= tail, guess, a, b, tail)[1]
+
+
+def _bracket(
+    is_past: Callable[..., Bools], guess: Floats, *arguments: ArrayLike
+) -> tuple[Floats, Floats]:
+    """Return close points on both sides of a quantile, by bisection where the guess is wrong.
+
+    SciPy 1.17's inverse errs by 0.2% at Beta(1000, 1e8). Its forward function stays within 1e-10.
+    """
+    width = 1e-11 * np.minimum(guess, 1 - guess) + 2 * np.spacing(guess)
+    low, high = np.maximum(guess - width, 0), np.minimum(guess + width, 1)
+    missed = is_past(low, *arguments) | ~is_past(high, *arguments)
+    if missed.any():
+        rest = [np.broadcast_to(floats(each), missed.shape)[missed] for each in arguments]
+        ends = np.zeros(missed.sum()), np.ones(missed.sum())
+        low[missed], high[missed] = bisect(lambda x: is_past(x, *rest), *ends)
+    return low, high

@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from raycert.errors import InputError
-from raycert.maths import relaxation
 from raycert.maths.certificates import CERTIFICATES, apply_theorem
 from raycert.maths.dual import dual_radius
-from raycert.maths.measures import MEASURES, Measure
-from raycert.maths.norms import stretch
+from raycert.maths.measures import MEASURES, Measure, Uniform
+from raycert.maths.norms import norm_ratio
 from raycert.maths.numerics import Floats, floats, round_up
 
 __all__ = [
@@ -48,15 +47,14 @@ def certified_radius(
     `p_lower` and each other class at most `p_upper` (by default 1 - p_lower). It is rounded down,
     and is 0 where nothing is certified.
     """
-    theorem = _named("certificate", certificate, CERTIFICATES).theorem
-    return apply_theorem(
-        theorem, _measure(measure, scale), *_space(d, q), *_bounds(p_lower, p_upper)
-    )
+    theorem = _chosen("certificate", certificate, CERTIFICATES).theorem
+    noise, (d, q) = _measure(measure, scale), _d_and_q(d, q)
+    return apply_theorem(theorem, noise, d, q, *_bounds(p_lower, p_upper))
 
 
 def total_variation(measure: str, *, scale: float, d: int, q: float, eps: ArrayLike) -> Floats:
     """Return xi, which no shift of l_q length eps exceeds in total variation. It is rounded up."""
-    return _measure(measure, scale).total_variation(*_space(d, q), _numbers("eps", eps, 0))
+    return _measure(measure, scale).total_variation(*_d_and_q(d, q), _numbers("eps", eps, 0))
 
 
 def wasserstein_radius(*, d: int, q: float, eps: ArrayLike, ground_q: float = 2.0) -> Floats:
@@ -64,7 +62,7 @@ def wasserstein_radius(*, d: int, q: float, eps: ArrayLike, ground_q: float = 2.
 
     Transport is measured in the norm `ground_q`. The result is rounded up, and holds for any noise.
     """
-    factor = stretch(*_space(d, q), _number("ground_q", ground_q, 1, finite=False))
+    factor = norm_ratio(*_d_and_q(d, q), _number("ground_q", ground_q, 1, finite=False))
     return round_up(factor * _numbers("eps", eps, 0))
 
 
@@ -95,9 +93,11 @@ def lagrangian(
         raise InputError(f"masses must sum to 1, not {masses.sum()}")
     if cost.diagonal().any() or not np.isfinite(cost).all():
         raise InputError("cost must hold finite distances, with 0 from each point to itself")
-    budgets = _number("delta", delta, 0), _number("xi", xi, 0)
-    multipliers = _number("lam", lam, 0), _number("eta", eta, 0)
-    return relaxation.lagrangian(values, masses, cost, *budgets, *multipliers)
+    delta, xi = _number("delta", delta, 0), _number("xi", xi, 0)
+    lam, eta = _number("lam", lam, 0), _number("eta", eta, 0)
+    # Each point's mass goes where that is cheapest, at lam per unit of distance and eta per move.
+    price = values + lam * cost + eta * (1 - np.eye(values.size))
+    return math.fsum(masses * price.min(axis=1)) - lam * delta - eta * xi
 
 
 def certification_objective(
@@ -108,8 +108,10 @@ def certification_objective(
     `mean` is a lower bound on E f for a classifier f with values in [-1, 1], such as
     p_lower - p_upper. The result is NaN where eps breaks the table's prerequisite.
     """
-    eps, mean = _together(eps=_numbers("eps", eps, 0), mean=_numbers("mean", mean, -1, 1))
-    return relaxation.objective(_measure(measure, scale), *_space(d, q), eps, mean)
+    eps, mean = _broadcast(eps=_numbers("eps", eps, 0), mean=_numbers("mean", mean, -1, 1))
+    noise, (d, q) = _measure(measure, scale), _d_and_q(d, q)
+    limit = noise.diameter(d, q) if isinstance(noise, Uniform) else math.inf
+    return floats(np.where(eps <= limit, mean - 2 * noise.total_variation(d, q, eps), np.nan))
 
 
 def divergence_dual_radius(
@@ -128,34 +130,33 @@ def divergence_dual_radius(
     It is sound after any number of steps, and rises to the closed form for the Renyi divergence of
     this `order`. Order 1 is KL. The other arguments are those of `certified_radius`.
     """
-    theorem = partial(dual_radius, _number("order", order, 1), _whole("steps", steps, 0))
-    return apply_theorem(
-        theorem, _measure(measure, scale), *_space(d, q), *_bounds(p_lower, p_upper)
-    )
+    theorem = partial(dual_radius, _number("order", order, 1), _integer("steps", steps, 0))
+    noise, (d, q) = _measure(measure, scale), _d_and_q(d, q)
+    return apply_theorem(theorem, noise, d, q, *_bounds(p_lower, p_upper))
 
 
-def _named(kind: str, name: object, choices: Mapping[str, _T]) -> _T:
+def _chosen(kind: str, name: object, choices: Mapping[str, _T]) -> _T:
     if not isinstance(name, str) or name.lower() not in choices:
         raise InputError(f"unknown {kind} {name!r}: choose from {', '.join(choices)}")
     return choices[name.lower()]
 
 
 def _measure(name: str, scale: float) -> Measure:
-    kind = _named("measure", name, MEASURES)
+    kind = _chosen("measure", name, MEASURES)
     if _number("scale", scale, 0) == 0:
         raise InputError("scale must be above 0: without noise nothing can be certified")
     return kind(float(scale))
 
 
-def _space(d: int, q: float) -> tuple[int, float]:
-    return _whole("d", d, 1), _number("q", q, 1, finite=False)
+def _d_and_q(d: int, q: float) -> tuple[int, float]:
+    return _integer("d", d, 1), _number("q", q, 1, finite=False)
 
 
 def _bounds(p_lower: ArrayLike, p_upper: ArrayLike | None) -> tuple[Floats, Floats | None]:
     p_lower = _numbers("p_lower", p_lower, 0, 1)
     if p_upper is None:
         return p_lower, None
-    p_a, p_b = _together(p_lower=p_lower, p_upper=_numbers("p_upper", p_upper, 0, 1))
+    p_a, p_b = _broadcast(p_lower=p_lower, p_upper=_numbers("p_upper", p_upper, 0, 1))
     if (p_a + p_b > 1 + 1e-15).any():
         raise InputError(
             "p_lower + p_upper must be at most 1: pass min(p_upper, 1 - p_lower), "
@@ -164,7 +165,7 @@ def _bounds(p_lower: ArrayLike, p_upper: ArrayLike | None) -> tuple[Floats, Floa
     return p_a, p_b
 
 
-def _whole(name: str, value: object, least: int) -> int:
+def _integer(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
     return int(value)
@@ -189,7 +190,7 @@ def _numbers(name: str, values: ArrayLike, least: float, most: float = math.inf)
     return array
 
 
-def _together(**arrays: Floats) -> tuple[Floats, ...]:
+def _broadcast(**arrays: Floats) -> tuple[Floats, ...]:
     try:
         return tuple(np.broadcast_arrays(*arrays.values()))
     except ValueError:

@@ -17,7 +17,7 @@ from raycert.maths.confidence import Bound, fixed_bounds
 from raycert.maths.measures import Measure
 from raycert.maths.numerics import Bools, Floats, floats
 
-# What a stored run says rests on every number in this file, so none of them is a setting.
+# Changing any number in this file would change what stored runs say, so none is a setting.
 # The last look's share of alpha. More keeps it closer to the fixed scheme; less stops sooner.
 _LAST_SHARE = 0.75
 # For each version of the rule for giving up: see `_least_chance`. Reading a run applies its
@@ -85,15 +85,15 @@ def is_open(
     Each radius has a verdict of its own, so asking about more of them never stops an input sooner.
     """
     drawn = _at(look, looks(n))
-    hoped_counts = _hoped_counts(floats(top), floats(rival), drawn, n, rule)
-    hoped = look_bounds(-1, *hoped_counts, n, alpha, bound)
-    lower_now, upper_now, lower_hoped, upper_hoped = np.broadcast_arrays(p_lower, p_upper, *hoped)
-    lowers, uppers = np.array([lower_now, lower_hoped]), np.array([upper_now, upper_hoped])
+    final_counts = _optimistic_counts(floats(top), floats(rival), drawn, n, rule)
+    final = look_bounds(-1, *final_counts, n, alpha, bound)
+    lower_now, upper_now, lower_final, upper_final = np.broadcast_arrays(p_lower, p_upper, *final)
+    lowers, uppers = np.array([lower_now, lower_final]), np.array([upper_now, upper_final])
     within_reach = np.zeros(lower_now.shape, dtype=bool)
     for question in questions:
         radii = radius(question.certificate, measure, d, question.q, lowers, uppers)
-        passed_now, passed_hoped = np.searchsorted(np.sort(question.radii), radii)
-        within_reach |= passed_hoped > passed_now
+        certified_now, certified_final = np.searchsorted(np.sort(question.radii), radii)
+        within_reach |= certified_final > certified_now
     return np.asarray(within_reach & (drawn < n))
 
 
@@ -101,20 +101,20 @@ def _at(look: ArrayLike, values: tuple[float, ...]) -> Floats:
     return floats(floats(values)[np.asarray(look, dtype=np.intp)])
 
 
-def _hoped_counts(
+def _optimistic_counts(
     top: Floats, rival: Floats, drawn: Floats, n: int, rule: int
 ) -> tuple[Floats, Floats]:
     """Return the best counts after n draws that are likely enough to be worth sampling for."""
-    # On the scale arcsin(sqrt(share)), the share after n draws is about normal round the present
-    # one, with this deviation whatever the true probability.
+    # As the angle arcsin(sqrt(share)), the share of votes after n draws is about normal, centred
+    # on the present one, with this deviation whatever the true probability.
     deviation = np.sqrt(1 / drawn - 1 / n) / 2
-    luck = -special.ndtri(_least_chance(top, drawn, n, rule)) * deviation
+    allowance = -special.ndtri(_least_chance(top, drawn, n, rule)) * deviation
 
     def moved(count: Floats, by: Floats) -> Floats:
         angle = np.clip(np.arcsin(np.sqrt(count / drawn)) + by, 0, np.pi / 2)
         return floats(np.clip(np.rint(n * np.sin(angle) ** 2), count, count + n - drawn))
 
-    return moved(top, luck), moved(rival, -luck)
+    return moved(top, allowance), moved(rival, -allowance)
 
 
 def _least_chance(top: Floats, drawn: Floats, n: int, rule: int) -> Floats:
@@ -125,5 +125,5 @@ def _least_chance(top: Floats, drawn: Floats, n: int, rule: int) -> Floats:
     poorly (a small n, or a share near 1) more inputs are borderline, so the rule waits longer.
     """
     spent, share = drawn / n, (top + 0.5) / (drawn + 1)
-    haste = np.minimum(np.sqrt(n * share * (1 - share)) / _GIVE_UP_SCALES[rule], 2)
-    return floats(np.maximum(spent * (1 - spent) * haste, 1e-12))
+    eagerness = np.minimum(np.sqrt(n * share * (1 - share)) / _GIVE_UP_SCALES[rule], 2)
+    return floats(np.maximum(spent * (1 - spent) * eagerness, 1e-12))

@@ -1,6 +1,7 @@
 """The contract that every measure meets, then each one's formulas against its geometry."""
 
 import math
+from dataclasses import dataclass
 
 import mpmath as mp
 import numpy as np
@@ -9,8 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
 
+from raycert.errors import InputError
 from raycert.maths.certificates import CERTIFICATES, is_tight, radius, why_vacuous
-from raycert.maths.measures import MEASURES, Laplace, UniformL1, UniformL2, UniformLinf
+from raycert.maths.measures import (
+    MEASURES,
+    Laplace,
+    UniformL1,
+    UniformL2,
+    UniformLinf,
+    measure_named,
+)
 
 DIMENSIONS = st.sampled_from([1, 2, 3, 10, 1999, 3072, 10**6])
 NORMS = st.sampled_from([1, 1 + 1e-12, 1.001, 1.05, 1.3, 2, 3, 1e9, math.inf])
@@ -20,7 +29,8 @@ P_LOWER = np.array([0.5 + 1e-12, 0.5001, 0.6, 0.9, 0.99, 0.99993, 1 - 1e-12])
 @pytest.mark.parametrize("kind", MEASURES.values(), ids=MEASURES)
 class TestContract:
     def test_is_plain_data(self, kind):
-        assert MEASURES[kind.name] is kind
+        assert measure_named(kind.name, 0.5) == kind(0.5)
+        assert kind(0.5).options == {}
         assert len({kind(0.5), kind(0.5), *(other(0.5) for other in MEASURES.values())}) == len(
             MEASURES
         )
@@ -66,6 +76,20 @@ def test_no_certificate_beats_neyman_pearson_and_tight_ones_equal_it(name, d, q,
         found = radius(certificate, measure, d, q, *bounds)
         assert 0 <= found <= best * (1 + 1e-9)
         assert found >= best * (1 - 1e-9) or not is_tight(certificate, measure, d, q)
+
+
+def test_every_field_but_the_scale_is_an_option_once_it_is_set(monkeypatch):
+    @dataclass(frozen=True)
+    class Skewed(Laplace):
+        skew: float = 0.0
+        tail: int = 2
+
+    monkeypatch.setitem(MEASURES, "skewed", Skewed)
+    measure = measure_named("skewed", 0.5, skew=0.0, tail=3)
+    assert measure.options == {"tail": 3}
+    assert Skewed.from_std(measure.std(4), 4, **measure.options) == measure
+    with pytest.raises(InputError, match="laplace noise has no option 'tail'"):
+        measure_named("laplace", 0.5, tail=3)
 
 
 def directions(q, count):
