@@ -106,6 +106,7 @@ class Cluster:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_"))}
         self.env = inherited | private_environment(folder) | variables
         self.env |= {"RAY_GRAFANA_HOST": "DISABLED", "OMP_NUM_THREADS": "1"}
+        self.env["RAY_worker_niceness"] = "0"  # see tests/conftest.py
         # Every process is told which cluster is meant, so that none finds another on this machine.
         self.env["RAY_ADDRESS"] = f"127.0.0.1:{self.port}"
 
