@@ -3,5 +3,6 @@
 from raycert.data.examples import Example, Examples
 from raycert.data.named import describe, stored_files
 from raycert.data.sources import open_dataset
+from raycert.data.surveying import Survey, survey
 
-__all__ = ["Example", "Examples", "describe", "open_dataset", "stored_files"]
+__all__ = ["Example", "Examples", "Survey", "describe", "open_dataset", "stored_files", "survey"]

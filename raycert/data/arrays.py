@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raycert.data.class_map import read_class_map
-from raycert.data.examples import CHUNK_BYTES, Example, Examples, Indices, Labels, digest
+from raycert.data.examples import CHUNK_BYTES, Example, Examples, Indices, Labels, Source, digest
 from raycert.data.files import reading
-from raycert.data.labels import as_labels
+from raycert.data.labels import as_labels, usable_labels
 from raycert.data.rows import Rows
 from raycert.data.values import as_inputs, shaped
 from raycert.errors import InputError
@@ -28,6 +28,7 @@ class Arrays(Examples):
         where: str,
         size: int,
         take: Take,
+        source: Source,
         layout: str | None = None,
         first: int = 0,
     ) -> None:
@@ -38,7 +39,7 @@ class Arrays(Examples):
         self._names = read_class_map(spec.class_map)
         with reading(where, "a dataset"):
             sample, _ = take(np.array([first]))
-        self.size = size
+        self.size, self.source = size, source
         self.shape = shaped(sample, spec, self._layout, where).shape[1:]
         self._chunk = max(1, CHUNK_BYTES // (4 * max(sample.size, math.prod(self.shape), 16)))
         self._is_scaled = sample.dtype == np.uint8 and spec.bounds == (0, 1)
@@ -50,14 +51,22 @@ class Arrays(Examples):
         where: str,
         x: Rows | NDArray[Any],
         y: Rows | NDArray[Any],
+        files: int,
         layout: str | None = None,
+        check: Callable[[], None] = lambda: None,
     ) -> Self:
         if not x.shape or x.shape[:1] != y.shape[:1]:
             raise InputError(
                 f"{where} has inputs of shape {x.shape} and labels of shape {y.shape}: "
                 "both must have one row for each example"
             )
-        return cls(spec, where, x.shape[0], lambda rows: (x[rows], y[rows]), layout)
+
+        def labels(rows: Indices) -> Labels:
+            with reading(where, "a dataset"):
+                return usable_labels(y[rows], read_class_map(spec.class_map))
+
+        source = Source(files, labels, check=check)
+        return cls(spec, where, x.shape[0], lambda rows: (x[rows], y[rows]), source, layout)
 
     def _read(self, index: int) -> Example:
         x, labels, digests = self._batch(np.array([index]))

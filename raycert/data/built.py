@@ -12,12 +12,13 @@ from PIL import Image
 from raycert import usercode
 from raycert.data import columns, pictures
 from raycert.data.arrays import Arrays
-from raycert.data.examples import Example, Examples, Indices, Labels
+from raycert.data.class_map import read_class_map
+from raycert.data.examples import NO_LABEL, Example, Examples, Indices, Labels, Source
+from raycert.data.labels import usable_labels
 from raycert.data.seeding import seeded
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 
-NO_LABEL = -1  # of an example that its dataset fails to give
 _MAX_FAILURES_IN_A_ROW = 32
 
 
@@ -27,7 +28,7 @@ def open_built(spec: Dataset) -> Examples:
         built = usercode.load(build)(**spec.args)
         if _is_pair_of_arrays(built):
             spec.refuse_unless(("layout", "class_map", "resize", "crop"), "a pair of arrays")
-            return Arrays.of(spec, build, _array(built[0]), _array(built[1]))
+            return Arrays.of(spec, build, _array(built[0]), _array(built[1]), files=0)
         if isinstance(built, Mapping | str) or not (
             hasattr(built, "__getitem__") and hasattr(built, "__len__")
         ):
@@ -67,7 +68,10 @@ class _Items(Examples):
                 f"{spec.build} gives another input each time example {first} is read: "
                 "remove its random augmentation"
             )
-        self._arrays = Arrays(spec, str(spec.build), self.size, self._take, first=first)
+        self.source = Source(files=0, labels=self._labels, has_costly_labels=True)
+        self._arrays = Arrays(
+            spec, str(spec.build), self.size, self._take, self.source, first=first
+        )
         self.shape = self._arrays.shape
 
     def _read(self, index: int) -> Example:
@@ -81,6 +85,17 @@ class _Items(Examples):
             except _Unreadable:
                 continue
         return labels, digests
+
+    def _labels(self, indices: Indices) -> Labels:
+        labels, names = np.full(len(indices), NO_LABEL), read_class_map(self._spec.class_map)
+        for row, index in enumerate(indices):
+            try:
+                _, stored = self._item(int(index))
+            except InputError:
+                continue
+            if stored.size == 1:
+                (labels[row],) = usable_labels(stored.reshape(1), names)
+        return labels
 
     def _first_readable(self) -> int:
         failures = []

@@ -28,6 +28,10 @@ class ClassMap:
                 raise InputError(f"{location} gives '{name}' the index {index}: count from 0")
             self._indices.setdefault(_spelling(name), set()).add(index)
 
+    def has(self, name: str) -> bool:
+        """Whether the name stands for exactly one class."""
+        return len(self._indices.get(_spelling(name), ())) == 1
+
     def index(self, name: str) -> int:
         found = sorted(self._indices.get(_spelling(name), ()))
         if len(found) > 1:

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from raycert.errors import InputError
 
 CHUNK_BYTES = 4 * 2**20
+NO_LABEL = -1  # of an example whose label cannot be read, or is no class index
 
 Indices = NDArray[np.int64]
 Labels = NDArray[np.int64]
@@ -22,11 +23,27 @@ class Example(NamedTuple):
     digest: str
 
 
+class Shard(NamedTuple):
+    location: str
+    rows: range  # of the whole dataset
+
+
+class Source(NamedTuple):
+    """What the checks of a whole dataset need to know about how it is stored."""
+
+    files: int
+    labels: Callable[[Indices], Labels]  # gives NO_LABEL for a bad one, and refuses none
+    has_costly_labels: bool = False  # each label comes only with its input
+    check: Callable[[], None] = lambda: None  # refuses damaged or repeated files
+    shards: Sequence[Shard] = ()
+
+
 class Examples(ABC):
     """An open dataset. Any thread may read from it."""
 
     size: int
     shape: tuple[int, ...]  # (channels, height, width), or (features,)
+    source: Source
 
     def read(self, index: int) -> Example:
         """One example, as the model sees it before the noise. InputError if it is corrupt."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from raycert.data import columns, pictures
 from raycert.data.class_map import read_class_map
-from raycert.data.examples import Labels
+from raycert.data.examples import Labels, Source
 from raycert.data.files import Folder, child, plain, suffix
 from raycert.data.images import Encoded, Images
 from raycert.data.labels import as_labels
@@ -44,7 +44,8 @@ def open_images(spec: Dataset, folder: Folder) -> Images:
         except (OSError, UnicodeError) as error:
             return Encoded(name, error, label)
 
-    return Images(spec, folder.location, len(files), fetch)
+    source = Source(files=len(files), labels=lambda indices: labels[indices])
+    return Images(spec, folder.location, len(files), fetch, source)
 
 
 def _by_subfolder(spec: Dataset, folder: Folder, images: list[str]) -> tuple[list[str], Labels]:

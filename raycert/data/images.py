@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from raycert.data import pictures
-from raycert.data.examples import Example, Examples, Indices, Labels, digest
+from raycert.data.examples import Example, Examples, Indices, Labels, Source, digest
 from raycert.data.values import scaled
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
@@ -25,7 +25,7 @@ class Images(Examples):
     """Examples that `fetch` gives as the bytes of an image file."""
 
     def __init__(
-        self, spec: Dataset, where: str, size: int, fetch: Callable[[int], Encoded]
+        self, spec: Dataset, where: str, size: int, fetch: Callable[[int], Encoded], source: Source
     ) -> None:
         if spec.bounds not in ((0, 1), (0, 255)):
             raise InputError(
@@ -33,6 +33,7 @@ class Images(Examples):
                 "and rescale with the model's 'normalize'"
             )
         self._spec, self._fetch, self.size = spec, fetch, size
+        self.source = source
         readable = self._readable()
         if (first := next(readable, None)) is None:
             raise InputError(
@@ -52,6 +53,7 @@ class Images(Examples):
         try:
             if isinstance(image.content, Exception):
                 raise image.content
+            pictures.check_sums(image.content)
             picture = pictures.with_channels(pictures.opened(image.content), self.shape[0])
         except pictures.DAMAGE as error:
             raise InputError(f"cannot read {image.name} ({error}): replace the image") from error

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raycert.data.class_map import ClassMap
-from raycert.data.examples import Indices, Labels
+from raycert.data.examples import NO_LABEL, Indices, Labels
 from raycert.errors import InputError
 
 _MAX_LABEL = 2**31 - 1
@@ -31,7 +31,7 @@ def as_labels(raw: NDArray[Any], indices: Indices, names: ClassMap | None, where
             f"{where} has the label '{word}', which is no number: add 'class_map', a file that "
             "gives each name its class index"
         ) from None
-    good = (numbers >= 0) & (numbers <= _MAX_LABEL) & (numbers == np.floor(numbers))
+    good = _is_class_index(numbers)
     if not good.all():
         at = good.argmin()
         raise InputError(
@@ -39,6 +39,31 @@ def as_labels(raw: NDArray[Any], indices: Indices, names: ClassMap | None, where
             "class indices, which are whole numbers from 0. Correct it, or add 'class_map'"
         )
     return numbers.astype(np.int64)
+
+
+def usable_labels(raw: NDArray[Any], names: ClassMap | None) -> Labels:
+    """What `as_labels` gives, but with NO_LABEL for each label that it would refuse."""
+    is_numeric = raw.dtype.kind in "buif" and not names
+    distinct, inverse = np.unique(raw if is_numeric else raw.astype(str), return_inverse=True)
+    if names:
+        found = [names.index(name) if names.has(name) else NO_LABEL for name in distinct.tolist()]
+        labels = np.array(found, np.int64)
+    else:
+        numbers = np.array([_number(label) for label in distinct.tolist()])
+        labels = np.where(_is_class_index(numbers), numbers, NO_LABEL).astype(np.int64)
+    return labels[inverse.reshape(-1)]
+
+
+def _number(label: Any) -> float:
+    try:
+        return float(label)
+    except ValueError:
+        return NO_LABEL
+
+
+def _is_class_index(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
+    is_whole: NDArray[np.bool_] = numbers == np.floor(numbers)
+    return is_whole & (numbers >= 0) & (numbers <= _MAX_LABEL)
 
 
 def _is_word(label: Any) -> bool:

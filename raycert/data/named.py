@@ -33,7 +33,7 @@ def open_named(spec: Dataset, download: bool) -> Arrays:
             "correct 'root', or let 'raycert submit' download it to a folder that every worker sees"
         )
     with reading(files[0], str(spec.name)):
-        return Arrays.of(spec, files[0], *known.read(files), layout="chw")
+        return Arrays.of(spec, files[0], *known.read(files), len(files), layout="chw")
 
 
 def describe(spec: Dataset) -> tuple[int, tuple[int, ...]] | None:

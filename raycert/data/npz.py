@@ -2,6 +2,7 @@
 
 import struct
 import zipfile
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from raycert import locations
 from raycert.data import columns
 from raycert.data.arrays import Arrays
+from raycert.data.examples import CHUNK_BYTES
 from raycert.data.files import reading
 from raycert.data.rows import Rows, unpacked
 from raycert.errors import InputError
@@ -24,12 +26,23 @@ def open_npz(spec: Dataset, location: str) -> Arrays:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         x = columns.choose(names, "x", spec.x, columns.INPUTS, location)
         y = columns.choose(names, "y", spec.y, columns.LABELS, location)
-        inputs, labels = (_member(archive, names.index(name), location) for name in (x, y))
-        return Arrays.of(spec, location, inputs, labels)
+        entries = [archive.infolist()[names.index(name)] for name in (x, y)]
+        inputs, labels = (_member(archive, entry, location) for entry in entries)
+        check = partial(_check_sums, archive, entries, location)
+        return Arrays.of(spec, location, inputs, labels, files=1, check=check)
 
 
-def _member(archive: zipfile.ZipFile, number: int, location: str) -> Rows | NDArray[Any]:
-    entry = archive.infolist()[number]
+def _check_sums(archive: zipfile.ZipFile, entries: list[zipfile.ZipInfo], location: str) -> None:
+    """zipfile compares a member with its checksum once it has been read to its end."""
+    for entry in entries:
+        if entry.compress_type != zipfile.ZIP_STORED:
+            continue  # it was read to its end when it was unpacked
+        with reading(location, "an .npz archive"), archive.open(entry) as stream:
+            while stream.read(CHUNK_BYTES):
+                pass
+
+
+def _member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, location: str) -> Rows | NDArray[Any]:
     with archive.open(entry) as stream:
         is_short = npy.read_magic(stream) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0

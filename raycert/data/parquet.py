@@ -1,10 +1,13 @@
 """Parquet files with a column of vectors, or of images as Hugging Face stores them."""
 
+import hashlib
 import re
 import threading
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +20,12 @@ from raycert import locations
 from raycert.data import columns
 from raycert.data.arrays import Arrays
 from raycert.data.class_map import read_class_map
-from raycert.data.examples import CHUNK_BYTES, Examples, Indices
-from raycert.data.files import Folder, reading
+from raycert.data.copies import refuse_copied_shards
+from raycert.data.examples import CHUNK_BYTES, NO_LABEL, Examples, Indices, Labels, Shard, Source
+from raycert.data.files import Folder, child, reading
 from raycert.data.images import Encoded, Images
-from raycert.data.labels import as_labels
+from raycert.data.labels import as_labels, usable_labels
+from raycert.data.series import refuse_incomplete
 from raycert.errors import InputError
 from raycert.sweep.dataset import SPLIT_WORDS, SPLITS, Dataset
 
@@ -30,7 +35,7 @@ _MAX_IMAGES_AT_ONCE = 64
 
 
 def open_parquet(spec: Dataset, location: str) -> Examples:
-    return _examples(spec, location, [partial(locations.open_file, location)])
+    return _examples(spec, location, {location: partial(locations.open_file, location)})
 
 
 def open_shards(spec: Dataset, folder: Folder, shards: list[str]) -> Examples:
@@ -50,20 +55,24 @@ def open_shards(spec: Dataset, folder: Folder, shards: list[str]) -> Examples:
             "set 'path' to one folder of shards"
         )
     shards.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
-    return _examples(spec, folder.location, [partial(folder.open, name) for name in shards])
+    refuse_incomplete(folder.location, shards)
+    openers = {child(folder.location, name): partial(folder.open, name) for name in shards}
+    return _examples(spec, folder.location, openers)
 
 
-def _examples(spec: Dataset, where: str, shards: list[Opener]) -> Examples:
+def _examples(spec: Dataset, where: str, shards: Mapping[str, Opener]) -> Examples:
     with reading(where, "Parquet"):
         table = _Table(spec, where, shards)
+        source = Source(len(shards), table.labels, check=table.check, shards=table.shards)
         if table.has_images:
-            return Images(spec, where, table.size, table.image)
+            return Images(spec, where, table.size, table.image, source)
         spec.refuse_unless(("split", "x", "y", "layout", "class_map", "resize", "crop"), "numbers")
-        return Arrays(spec, where, table.size, table.numbers)
+        return Arrays(spec, where, table.size, table.numbers, source)
 
 
 class _Group(NamedTuple):
     start: int
+    stop: int
     open: Opener
     number: int
     batch_rows: int
@@ -72,17 +81,20 @@ class _Group(NamedTuple):
 class _Table:
     """Two columns of the shards, through a cursor that holds one batch of one row group."""
 
-    def __init__(self, spec: Dataset, where: str, shards: list[Opener]) -> None:
+    def __init__(self, spec: Dataset, where: str, shards: Mapping[str, Opener]) -> None:
         self._where, self._names = where, read_class_map(spec.class_map)
-        schema = pq.read_schema(shards[0]())
+        schema = pq.read_schema(next(iter(shards.values()))())
         self._x = columns.choose(schema.names, "x", spec.x, columns.INPUTS, where)
         self._y = columns.choose(schema.names, "y", spec.y, columns.LABELS, where)
         stored = schema.field(self._x).type
         self.has_images = pa.types.is_struct(stored) or stored in (pa.binary(), pa.large_binary())
         self.size = 0
         self._groups: list[_Group] = []
-        for shard in shards:
+        self.shards: list[Shard] = []
+        for location, shard in shards.items():
+            start = self.size
             self._add(shard, schema)
+            self.shards.append(Shard(location, range(start, self.size)))
         self._lock = threading.Lock()
         self._group: _Group | None = None
         self._batches: Iterator[pa.RecordBatch] = iter(())
@@ -112,6 +124,50 @@ class _Table:
         labels = as_labels(self._array(row, self._y), np.array([index]), self._names, self._where)
         return Encoded(name, stored or OSError("it holds no bytes"), int(labels[0]))
 
+    def labels(self, indices: Indices) -> Labels:
+        return self._all_labels[indices]
+
+    def check(self) -> None:
+        if len(self.shards) > 1:
+            refuse_copied_shards(self.shards, self._row_hashes)
+
+    @cached_property
+    def _all_labels(self) -> Labels:
+        """Read from the labels' column alone. Rows that cannot be read have NO_LABEL."""
+        labels = np.full(self.size, NO_LABEL)
+        for opener, groups in groupby(self._groups, key=lambda group: group.open):
+            with reading(self._where, "Parquet"):
+                file = pq.ParquetFile(opener(), page_checksum_verification=True)
+            for group in groups:
+                with suppress(InputError), reading(self._where, "Parquet"):
+                    column = file.read_row_group(group.number, [self._y])[self._y]
+                    is_given = column.is_valid().to_numpy()
+                    given = pa.record_batch({self._y: column.drop_null().combine_chunks()})
+                    found = usable_labels(self._array(given, self._y), self._names)
+                    labels[group.start : group.stop][is_given] = found
+        return labels
+
+    def _row_hashes(self, rows: range) -> list[bytes]:
+        """A hash of each row's input and label, however it is stored. Empty if a row is bad."""
+        hashes = []
+        try:
+            with reading(self._where, "Parquet"):
+                for index in rows:
+                    batch, start = self._seek(index)
+                    row = batch.slice(index - start, 1)
+                    hashes.append(hashlib.sha256(self._content(row)).digest())
+        except InputError:
+            return []
+        return hashes
+
+    def _content(self, row: pa.RecordBatch) -> bytes:
+        label = repr(row[self._y][0].as_py()).encode()
+        if not self.has_images:
+            return label + self._array(row, self._x).tobytes()
+        stored = row[self._x][0].as_py()
+        encoded = stored.get("bytes") if isinstance(stored, dict) else stored
+        return label + bytes(encoded or b"")
+
     def _add(self, shard: Opener, schema: pa.Schema) -> None:
         with pq.ParquetFile(shard()) as file:
             own, metadata = file.schema_arrow, file.metadata
@@ -126,7 +182,9 @@ class _Table:
             values = max(group.column(at).num_values for at in range(group.num_columns))
             rows = CHUNK_BYTES * group.num_rows // max(1, group.total_byte_size, 8 * values)
             rows = min(rows, _MAX_IMAGES_AT_ONCE) if self.has_images else rows
-            self._groups.append(_Group(self.size, shard, number, max(1, rows)))
+            self._groups.append(
+                _Group(self.size, self.size + group.num_rows, shard, number, max(1, rows))
+            )
             self.size += group.num_rows
 
     def _seek(self, index: int) -> tuple[pa.RecordBatch, int]:
@@ -134,7 +192,12 @@ class _Table:
         group = self._groups[bisect_right(self._groups, index, key=lambda group: group.start) - 1]
         with self._lock:
             if group is not self._group or index < self._start:
-                file = pq.ParquetFile(group.open(), buffer_size=2**20, pre_buffer=False)
+                file = pq.ParquetFile(
+                    group.open(),
+                    buffer_size=2**20,
+                    pre_buffer=False,
+                    page_checksum_verification=True,
+                )
                 self._batches = file.iter_batches(
                     group.batch_rows, [group.number], [self._x, self._y], use_threads=False
                 )

@@ -22,6 +22,13 @@ def opened(content: bytes) -> Image.Image:
         raise ValueError("it is not an image") from None
 
 
+def check_sums(content: bytes) -> None:
+    """Raise if a PNG's pixel data fails its checksums, which PIL skips when it decodes."""
+    picture = opened(content)
+    if picture.format == "PNG" and picture.tile:  # type: ignore[attr-defined]
+        picture.verify()
+
+
 def is_grey(picture: Image.Image) -> bool:
     return picture.mode in ("1", "L", "LA")
 

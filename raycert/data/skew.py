@@ -1,0 +1,112 @@
+"""Whether the labels of a subset differ from the rest of the dataset's by more than chance.
+
+If the order of the examples is random, the subset's count of any classes is hypergeometric. Each
+test below gives an upper bound on the chance of what was seen, and they share `FALSE_ALARMS`.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import gammaln, rel_entr
+
+from raycert.data.examples import NO_LABEL, Examples, Indices, Labels
+from raycert.sweep.dataset import Dataset
+
+FALSE_ALARMS = 1e-4  # at most this share of shuffled datasets is flagged
+_ALARMS_OF_ONE_TEST = FALSE_ALARMS / 3
+_MAX_COSTLY_LABELS = 1000
+_MAX_RANGES = 20
+
+Counts = NDArray[np.int64]
+
+
+def describe_skew(
+    spec: Dataset, examples: Examples, indices: Indices, labels: Labels
+) -> str | None:
+    """Why the planned `indices`, which have `labels`, are no sample of the whole dataset."""
+    # A random sample is as fair as what it is drawn from, and that gives more evidence.
+    unsampled = spec.model_copy(update={"sample": None, "limit": None})
+    pool = unsampled.subset(examples.size) if spec.sample else indices
+    if len(pool) == examples.size:
+        return None
+    rest = np.delete(np.arange(examples.size), pool)
+    source = examples.source
+    if source.has_costly_labels:
+        drawn = np.random.default_rng(0).permutation(rest)[:_MAX_COSTLY_LABELS]
+        difference = compare_labels(labels, source.labels(np.sort(drawn)))
+    else:
+        difference = compare_labels(source.labels(pool), source.labels(rest))
+    if difference is None:
+        return None
+    keys = ["start", "stop", "every"] if spec.sample else ["start", "stop", "every", "limit"]
+    given = [key for key in keys if getattr(spec, key) != Dataset.model_fields[key].default]
+    causes = " and ".join(f"'{key}'" for key in given)
+    return (
+        f"the examples kept by {causes} are no sample of the dataset, as {difference}: "
+        f"remove {causes}, and choose examples at random with 'sample'"
+    )
+
+
+def compare_labels(kept: Labels, rest: Labels) -> str | None:
+    """How the kept labels differ from the rest, if chance does not explain it."""
+    kept, rest = kept[kept != NO_LABEL], rest[rest != NO_LABEL]
+    if not len(kept) or not len(rest):
+        return None
+    classes, totals = np.unique(np.concatenate([kept, rest]), return_counts=True)
+    counts = np.bincount(np.searchsorted(classes, kept), minlength=len(classes))
+
+    def shares(count: int, total: int) -> str:
+        return (
+            f"{100 * count / len(kept):.3g}% of {len(kept):,} examples kept but "
+            f"{100 * (total - count) / len(rest):.3g}% of {len(rest):,} left out"
+        )
+
+    at = _beyond_chance(counts, totals, len(kept), len(rest))
+    if at is not None:
+        return f"class {classes[at]} is {shares(counts[at], totals[at])}"
+
+    # Where classes are many, each is too rare to tell alone. Sorted data shows in ranges of them.
+    ends = np.unique(np.linspace(0, len(classes) - 1, _MAX_RANGES, dtype=np.int64))
+    range_counts, range_totals = counts.cumsum()[ends], totals.cumsum()[ends]
+    at = _beyond_chance(range_counts, range_totals, len(kept), len(rest))
+    if at is not None:
+        found = shares(range_counts[at], range_totals[at])
+        return f"the classes up to {classes[ends[at]]} are {found}"
+
+    return _too_few_classes(counts, totals)
+
+
+def _beyond_chance(counts: Counts, totals: Counts, kept: int, rest: int) -> int | None:
+    """Which group of examples was kept least like chance, if any fails Fisher's exact test."""
+    from scipy.stats import hypergeom  # slow to import, and workers never need it
+
+    cases, first = np.unique(np.stack([counts, totals]), axis=1, return_index=True)
+    count, total = cases
+    by_chance = hypergeom(kept + rest, total, kept)
+    tails = np.minimum(by_chance.cdf(count), by_chance.sf(count - 1))
+    # Bonferroni's correction, for two tails of each group.
+    is_beyond = tails < _ALARMS_OF_ONE_TEST / (2 * len(counts))
+    if not is_beyond.any():
+        return None
+    gaps = np.abs(count / kept - total / (kept + rest))
+    return int(first[np.argmax(gaps * is_beyond)])
+
+
+def _too_few_classes(counts: Counts, totals: Counts) -> str | None:
+    kept, classes = int(counts.sum()), len(counts)
+    others = totals.sum() - totals
+    others = others[others >= kept]  # a class can be absent only if the others fill the subset
+    chances = np.exp(_log_orderings(others, kept) - _log_orderings(totals.sum(), kept))
+    expected, absent = chances.sum() / classes, np.mean(counts == 0)
+    # Chernoff's bound holds, because one class's absence makes another's less likely.
+    divergence = rel_entr(absent, expected) + rel_entr(1 - absent, 1 - expected)
+    if absent <= expected or np.exp(-classes * divergence) >= _ALARMS_OF_ONE_TEST:
+        return None
+    return (
+        f"they hold {np.count_nonzero(counts):,} of {classes:,} classes where a random choice "
+        f"would hold about {classes * (1 - expected):,.0f}"
+    )
+
+
+def _log_orderings(size: Counts | np.int64, drawn: int) -> NDArray[np.float64]:
+    """The logarithm of size! / (size - drawn)!."""
+    return np.asarray(gammaln(size + 1) - gammaln(size - drawn + 1))
