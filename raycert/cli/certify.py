@@ -1,6 +1,6 @@
 """`raycert certify`: put other questions to the stored votes."""
 
-from contextlib import ExitStack
+import errno
 from typing import Any, NoReturn
 
 import click
@@ -8,7 +8,12 @@ import click
 from raycert.analysis.results import Results, read_results
 from raycert.cli.options import bound_options, questions_of, radius_options
 from raycert.cli.show import show_results
+from raycert.errors import RaycertError
 from raycert.report.questions import Questions
+from raycert.store.store import Store
+
+# A run that is busy or read-only is only shown. These errors mean a full or failing disk instead.
+DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 @click.command()
@@ -22,23 +27,31 @@ def certify(run: str, **flags: Any) -> None:
     setting.
     """
     questions = questions_of(flags)
-    results = _asked(run, questions)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(results.store.folder.lock(_give_up))
-            results = _asked(run, questions)  # a submit may have ended since the first reading
-            results.store.write_manifest(results.manifest)
-        except OSError as error:
-            show_results(results)
-            click.echo(f"\nOnly shown: the run's tables are unchanged ({error}).", err=True)
-            return
-        results.publish()
+    (results,) = questions.put_to([read_results(run)])
+    try:
+        results = _rewritten(results.store, questions)
+    except OSError as error:
+        if error.errno in DISK_FAULTS:
+            raise RaycertError(
+                f"cannot write the tables ({error}), so the run is unchanged: make room, or use "
+                "'raycert report', which writes nothing"
+            ) from error
+        show_results(results)
+        click.echo(f"\nOnly shown: the run's tables are unchanged ({error}).", err=True)
+        return
     show_results(results)
 
 
-def _asked(run: str, questions: Questions) -> Results:
-    return questions.put_to([read_results(run)])[0]
+def _rewritten(store: Store, questions: Questions) -> Results:
+    with store.folder.lock(_refuse_to_wait), store.folder.all_or_none():
+        manifest = store.manifest()  # a submit may have ended since the first reading
+        if manifest is None:
+            raise FileNotFoundError("the run was deleted")
+        (results,) = questions.put_to([Results(store, manifest)])
+        results.publish()
+        store.write_manifest(results.manifest)
+    return results
 
 
-def _give_up() -> NoReturn:
+def _refuse_to_wait() -> NoReturn:
     raise BlockingIOError("a submit is writing to it")

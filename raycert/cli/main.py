@@ -51,6 +51,9 @@ class Commands(click.Group):
         except KeyboardInterrupt as stop:
             click.echo(str(stop) or "Interrupted.", err=True)
             sys.exit(128 + stop.signal if isinstance(stop, Interrupted) else 130)
+        except MemoryError:
+            click.echo("Error: memory ran out: give the command more, and repeat it", err=True)
+            sys.exit(1)
         except (RaycertError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
             sys.exit(2 if isinstance(error, InputError) else 1)

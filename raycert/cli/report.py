@@ -10,7 +10,7 @@ from raycert.analysis.results import read_results
 from raycert.cli import options
 from raycert.cli.show import terminal_width, warn
 from raycert.errors import InputError
-from raycert.newfile import make_folder
+from raycert.newfile import write_whole
 from raycert.report import contents, latex, markdown, notes, records, terminal
 from raycert.report.report import Report
 
@@ -86,6 +86,5 @@ def _read(runs: tuple[str, ...], flags: dict[str, Any]) -> Report:
 
 
 def _write(path: Path, content: bytes) -> None:
-    make_folder(path.parent)
-    path.write_bytes(content)
+    write_whole(path, content)
     warn(f"Wrote {path}")

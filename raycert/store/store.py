@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from raycert.errors import InputError, RaycertError
 from raycert.store import schemas
-from raycert.store.folder import Folder
+from raycert.store.folder import RunFolder
 from raycert.store.manifest import Manifest
 
 MANIFEST = "run.json"
@@ -21,7 +21,7 @@ _ATTEMPT_KEYS = {"started", "finished", "outcome", "versions", "devices", "draws
 
 class Store:
     def __init__(self, location: str) -> None:
-        self.folder = Folder(location)
+        self.folder = RunFolder(location)
         self.location = self.folder.location
 
     def manifest(self) -> Manifest | None:

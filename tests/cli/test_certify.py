@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from raycert.analysis.results import read_results
-from raycert.store.folder import Folder
+from raycert.store.folder import RunFolder
 from tests.runs import Chosen, make_run, raycert
 
 
@@ -98,7 +98,7 @@ def test_a_folder_that_is_no_run_is_left_alone(tmp_path):
 
 
 def test_while_a_submit_writes_the_table_is_only_shown(run):
-    with Folder(str(run)).lock(lambda: None):
+    with RunFolder(str(run)).lock(lambda: None):
         before = files(run)
         result = raycert("certify", run, "--alpha", "0.01")
     assert (result.exit_code, files(run)) == (0, before)
@@ -110,7 +110,7 @@ def test_a_read_only_run_is_only_shown(run, monkeypatch):
     def refuse(*_):  # permissions would not stop root
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
 
-    monkeypatch.setattr(Folder, "write", refuse)
+    monkeypatch.setattr(RunFolder, "write", refuse)
     result = raycert("certify", run, "--alpha", "0.01")
     assert result.exit_code == 0
     assert "alpha=0.01" in result.stdout

@@ -4,13 +4,13 @@ import pytest
 
 import raycert
 from raycert import locations
-from raycert.store.folder import Folder
+from raycert.store.folder import RunFolder
 from tests import runs
 from tests.cluster import rig
 
 
 def test_a_key_is_taken_as_typed(bucket, s3_server):
-    Folder(f"{bucket}/a b/50%25 #é/").write("x.bin", b"votes")
+    RunFolder(f"{bucket}/a b/50%25 #é/").write("x.bin", b"votes")
     stored = s3_server.client().get_object(Bucket=bucket[5:], Key="a b/50%25 #é/x.bin")
     assert stored["Body"].read() == b"votes"
     assert locations.exists(f"{bucket}/a b/50%25 #é/x.bin")
@@ -27,7 +27,7 @@ def test_one_client_serves_a_bucket(bucket):
 
 
 def test_a_uri_may_name_its_own_endpoint(bucket, s3_server, monkeypatch):
-    Folder(bucket).write("x", b"")
+    RunFolder(bucket).write("x", b"")
     host = s3_server.variables["AWS_ENDPOINT_URL"].removeprefix("http://")
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{rig.free_port()}")
     assert locations.exists(f"{bucket}/x?endpoint_override={host}&scheme=http")

@@ -1,4 +1,7 @@
 import json
+import os
+import sys
+from contextlib import ExitStack
 from unittest.mock import Mock
 
 import pyarrow.parquet as pq
@@ -6,7 +9,7 @@ import pytest
 
 import raycert
 from raycert.store import journal, schemas
-from raycert.store.folder import Folder
+from raycert.store.folder import RunFolder
 from raycert.store.store import Store
 from tests.runs import Chosen, make_run
 
@@ -63,14 +66,14 @@ def test_a_reader_gets_every_row_while_files_are_merged(tmp_path, monkeypatch):
     writer = journal.Journal(store, "attempt")
     for example in range(4):
         writer.append(one_vote(example))
-    names = Folder.names
+    names = RunFolder.names
 
     def merged_just_after(folder, *arguments):
         listed = names(folder, *arguments)
         writer.merge()
         return listed
 
-    monkeypatch.setattr(Folder, "names", merged_just_after)
+    monkeypatch.setattr(RunFolder, "names", merged_just_after)
     assert store.votes()["example"].to_pylist() == [0, 1, 2, 3]
     assert len(list(tmp_path.glob("votes/*"))) == 1
 
@@ -81,7 +84,7 @@ def test_a_merge_that_cannot_be_written_deletes_nothing(tmp_path, monkeypatch):
     writer = journal.Journal(store, "attempt")
     for example in range(2):
         writer.append(one_vote(example))
-    monkeypatch.setattr(Folder, "write", Mock(side_effect=OSError("full")))
+    monkeypatch.setattr(RunFolder, "write", Mock(side_effect=OSError("full")))
     with pytest.raises(OSError, match="full"):
         writer.merge()
     assert len(store.votes()) == 2
@@ -89,6 +92,38 @@ def test_a_merge_that_cannot_be_written_deletes_nothing(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("content", [b"{", b"[]", b"{}", b"\xff"])
 def test_a_damaged_record_of_a_submit_is_named(run, content):
-    Folder(str(run)).write("attempts/1.json", content)
+    RunFolder(str(run)).write("attempts/1.json", content)
     with pytest.raises(raycert.RaycertError, match=r"1\.json is damaged"):
         Store(str(run)).attempts()
+
+
+def test_taking_the_lock_clears_what_was_abandoned_and_spares_a_write_without_it(run, monkeypatch):
+    (abandoned := run / "staging" / "killed.unfinished").touch()
+
+    def lock_meanwhile(_):
+        with RunFolder(str(run)).lock(lambda: None):
+            pass
+
+    monkeypatch.setattr(os, "fsync", lock_meanwhile)
+    RunFolder(str(run)).write("notes/a.json", b"{}")
+    assert ((run / "notes/a.json").read_text(), abandoned.exists()) == ("{}", False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_writer_that_waits_for_the_lock_follows_the_folder_too(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    waiting = RunFolder(str(old))
+    with ExitStack() as first:
+        first.enter_context(RunFolder(str(old)).lock(lambda: None))
+        with waiting.lock(lambda: (old.rename(new), first.close())):
+            waiting.write("a", b"a")
+    assert ((new / "a").read_text(), old.exists(), waiting.location) == ("a", False, str(new))
+
+
+def test_two_commands_may_delete_the_same_file(run):
+    first, second = RunFolder(str(run)), RunFolder(str(run))
+    first.write("notes/a.json", b"{}")
+    with first.lock(lambda: None):
+        second.delete("notes/a.json")
+        first.delete("notes/a.json")
+        assert first.names("notes", ".json") == []
