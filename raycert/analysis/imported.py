@@ -52,18 +52,19 @@ class LogResults:
         )
 
     def accuracy(self) -> Iterator[pa.Table]:
-        """Counts `radius >= r`, as the tables that were published from such logs do."""
+        """Counts `radius >= r`, as published tables do, unless the log records open balls."""
         grid = self.certify.radii.get(self.cell.norm, ())
         _, correct = self.verdicts()
         radii = np.sort(self.rows["radius"].to_numpy()[correct])
-        certified = len(radii) - np.searchsorted(radii, grid, side="left")
+        short = np.searchsorted(radii, grid, side="right" if self.cell.open_ball else "left")
+        certified = len(radii) - short
         yield schemas.from_columns(
             schemas.ACCURACY,
             len(grid),
             **self._names(),
             **shares(certified, len(correct), self.cell.examples),
             radius=grid,
-            lower_bound=False,
+            lower_bound=self.cell.lower_bounds,
             algorithm1_estimate=None,
         )
 

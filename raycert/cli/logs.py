@@ -10,12 +10,10 @@ from raycert.analysis.results import Results, read_results
 from raycert.cli.options import cell_options, number, selection_of
 from raycert.cli.show import show_results, warn
 from raycert.errors import InputError
+from raycert.logs import MOST_EXAMPLES, SUFFIXES, LogToImport, file_names, import_logs, log_of
 from raycert.maths.norms import norm_name, parse_norm
-from raycert.newfile import make_folder
+from raycert.newfile import write_whole
 from raycert.report import notes
-from raycert.report.exporting import file_names, log_rows
-from raycert.report.importing import Log, import_logs
-from raycert.report.logfile import log_lines
 from raycert.report.questions import Questions
 from raycert.report.report import Report
 from raycert.report.wording import cell_name, printable, some
@@ -33,31 +31,38 @@ from raycert.report.wording import cell_name, printable, some
 @click.option("--dataset", metavar="NAME", help="The dataset's name, for the tables.")
 @click.option(
     "--examples",
-    type=click.IntRange(1, 10**9),
+    type=click.IntRange(1, MOST_EXAMPLES),
     metavar="N",
     help="How many were planned. A log with fewer rows is marked incomplete.",
 )
-@click.option("--norm", default="l2", show_default=True, metavar="N", help="Of the logged radii.")
+@click.option("--norm", metavar="N", help="Of the logged radii. By default, l2.")
 @click.option("--alpha", type=number, metavar="A", help="With which the logs were made.")
 def import_(
     logs: tuple[Path, ...],
     output: str,
     model: tuple[str, ...],
     sigma: tuple[float, ...],
-    norm: str,
-    **facts: Any,
+    norm: str | None,
+    dataset: str | None,
+    examples: int | None,
+    alpha: float | None,
 ) -> None:
     """Make a run out of logs with the columns idx, label, predict and radius.
 
-    The model and the Gaussian sigma default to what a name like resnet_sigma_0.25.tsv says.
+    A log that raycert exported needs no flags. For another, the model and the Gaussian sigma
+    default to what a name like resnet_sigma_0.25.tsv says.
     """
     if any(value <= 0 for value in sigma):
         raise InputError("--sigma must be above 0")
-    if facts["alpha"] is not None and not 0 < facts["alpha"] < 0.5:
+    if alpha is not None and not 0 < alpha < 0.5:
         raise InputError("--alpha must be above 0 and under 0.5: 0.001 is usual")
-    norm = norm_name(parse_norm(norm))
-    each = logs, _one_each(model, len(logs), "--model"), _one_each(sigma, len(logs), "--sigma")
-    described = [Log(path, norm, *named, **facts) for path, *named in zip(*each, strict=True)]
+    norm = None if norm is None else norm_name(parse_norm(norm))
+    models = _one_each(model, len(logs), "--model")
+    sigmas = _one_each(sigma, len(logs), "--sigma")
+    described = [
+        LogToImport(path, norm, its_model, its_sigma, dataset, examples, alpha)
+        for path, its_model, its_sigma in zip(logs, models, sigmas, strict=True)
+    ]
     show_results(import_logs(described, output, warn))
 
 
@@ -79,53 +84,62 @@ def export(
     results = _with_one_question(read_results(run), certificate, norm)
     report = Report([results], selection_of(flags))
     cells = [found.cell for _, found in report.sources]
-    to_folder = output is not None and output.suffix.lower() not in (".tsv", ".csv", ".txt", ".log")
+    to_folder = output is not None and output.suffix.lower() not in SUFFIXES
     if len(cells) != 1 and not to_folder:
         raise InputError(
             "a log holds one cell: give a folder as --output, or use --model, --measure or --scale "
             f"to choose among: {some([cell_name(cell) for cell in cells], most=20)}"
         )
-    names = file_names(cells, next(iter(results.manifest.certify.radii)))
+    (chosen_norm,) = results.manifest.certify.radii
+    names = file_names(cells, chosen_norm)
     for (_, found), name in zip(report.sources, names, strict=True):
-        text = "".join(log_lines(log_rows(results.store, found)))
+        text = log_of(results, found)
         if output is None:
             click.echo(text, nl=False)
             continue
         path = output / name if to_folder else output
-        make_folder(path.parent)
-        path.write_text(text, encoding="utf-8")
+        write_whole(path, text.encode())
         click.echo(printable(str(path)))
-    _say_what_logs_cannot(report)
+    _warn_of_what_scripts_miss(report)
+    if not report.complete:
+        sys.exit(1)
 
 
 def _one_each(values: tuple[Any, ...], count: int, flag: str) -> tuple[Any, ...]:
-    if len(values) not in (0, 1, count):
+    if len(values) == count:
+        return values
+    if len(values) > 1:
         raise InputError(f"give {flag} once, or once for each of the {count} logs")
-    return values if len(values) == count else (values or (None,)) * count
+    return (values[0] if values else None,) * count
 
 
 def _with_one_question(results: Results, certificate: str | None, norm: str | None) -> Results:
     held = results.manifest.certify
-    if not results.manifest.logs:
-        certificate = certificate or _usual("neyman_pearson", held.certificates)
-    norm = norm or _usual("l2", tuple(held.radii))
-    asked = Questions(None, (certificate,) if certificate else (), (norm,), ("0",))
-    if "," in norm + (certificate or ""):
+    has_votes = not results.manifest.logs
+    if has_votes and not certificate:
+        certificate = _preferred("neyman_pearson", held.certificates)
+    norm = norm or _preferred("l2", tuple(held.radii))
+    certificates = (certificate,) if certificate else ()
+    if any("," in typed for typed in (norm, *certificates)):
         raise InputError("a log holds one certificate in one norm: name one of each")
+    # A log has each example's own radius, so any grid of radii will do.
+    asked = Questions(certificate=certificates, norm=(norm,), radii=("0",))
     return asked.put_to([results])[0]
 
 
-def _usual(name: str, held: tuple[str, ...]) -> str:
+def _preferred(name: str, held: tuple[str, ...]) -> str:
     return name if name in held else held[0]
 
 
-def _say_what_logs_cannot(report: Report) -> None:
+def _warn_of_what_scripts_miss(report: Report) -> None:
     for certificate, norm in dict.fromkeys((c.certificate, c.norm) for c in report.curves):
         warn(f"The radii are {norm} radii, by the certificate {certificate}.")
     if any(curve.adaptive for curve in report.curves):
         warn("Adaptive sampling makes them lower bounds, and -1 means only 'not certified'.")
     for note in notes.cautions(report):
         warn(note)
-    if not report.complete:
-        warn("A log cannot show that: planned examples with no result are written as abstentions.")
-        sys.exit(1)
+    incomplete = [curve for curve in report.curves if curve.missing]
+    if any(curve.imported for curve in incomplete):
+        warn("The log has only the rows that were imported: divide by raycert_examples.")
+    elif incomplete:
+        warn("Planned examples with no result are written as abstentions, with raycert_done 0.")

@@ -62,6 +62,12 @@ class LogRecord(BaseModel):
     file: str
     file_sha256: str
 
+    # What an exported log records about the run that it came from.
+    open_ball: bool = False  # a radius certifies only what is under it
+    lower_bounds: bool = False  # more draws could raise the radii, so no gate may fail on them
+    skewed: bool = False  # the examples are no sample of the dataset, so no gate may pass
+    outdated: bool = False  # a later submit was refused, or failed on this cell: likewise
+
 
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)

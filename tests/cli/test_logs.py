@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from raycert.analysis.results import read_results
-from raycert.report import importing
+from raycert.logs import importing
 from tests.runs import Chosen, make_run, raycert, spread
 
 PUBLISHED = {
@@ -196,7 +196,7 @@ def test_exported_radii_round_down_and_read_back_as_the_same_table(tmp_path):
     ours = make_run(tmp_path / "ours", Chosen(spread(60), first=100), certificates="neyman_pearson")
     result = raycert("export", tmp_path / "ours")
     assert result.exit_code == 0
-    assert result.stdout.startswith(HEADER)
+    assert result.stdout.startswith(HEADER.replace("\n", "\t"))
     lines = csv.DictReader(io.StringIO(result.stdout), delimiter="\t")
     for line, row in zip(lines, ours.certificates.to_pylist(), strict=True):
         assert row["radius"] * (1 - 1e-5) <= float(line["radius"]) <= row["radius"]
