@@ -33,7 +33,7 @@ class VerdictCommand(click.Command):
 @contextmanager
 def no_verdict_on_mishap(*expected: type[BaseException]) -> Iterator[None]:
     """Turn every exception into a message and exit code 2. Ctrl-C keeps its own code."""
-    left_alone = (KeyboardInterrupt, click.UsageError, *expected)
+    left_alone: tuple[type[BaseException], ...] = (KeyboardInterrupt, click.UsageError, *expected)
     try:
         yield
     except left_alone:

@@ -29,9 +29,7 @@ def _rows(store: Store, found: CellResults | LogResults) -> pa.Table:
     plan = store.plan(found.cell.plan).sort_by("example")
     (certificates,) = found.certificates()
     certificate_row = pc.index_in(plan["example"], certificates["example"].combine_chunks())
-    plan_row = np.searchsorted(
-        plan["example"].to_numpy(), found.votes["example"].to_numpy()
-    )
+    plan_row = np.searchsorted(plan["example"].to_numpy(), found.votes["example"].to_numpy())
     seconds = np.bincount(plan_row, found.votes["seconds"].to_numpy(), len(plan))
     return schemas.from_columns(
         schemas.LOG,
