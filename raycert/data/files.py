@@ -17,12 +17,13 @@ _DAMAGE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error, pa.Arr
 
 
 @contextmanager
-def reading(location: str, what: str) -> Iterator[None]:
+def reading(location: str, what: str, *also: type[Exception]) -> Iterator[None]:
+    """Turn the errors that a damaged file causes, and those in `also`, into one that names it."""
     try:
         yield
     except RaycertError:  # also a store's outage, which is no fault in the file
         raise
-    except _DAMAGE as error:
+    except _DAMAGE + also as error:
         raise InputError(
             f"cannot read {location} as {what} ({error}): check the path, or copy it again"
         ) from error

@@ -53,8 +53,7 @@ class Images(Examples):
         try:
             if isinstance(image.content, Exception):
                 raise image.content
-            pictures.check_sums(image.content)
-            picture = pictures.with_channels(pictures.opened(image.content), self.shape[0])
+            picture = pictures.with_channels(pictures.verified(image.content), self.shape[0])
         except pictures.DAMAGE as error:
             raise InputError(f"cannot read {image.name} ({error}): replace the image") from error
         self._check_size(picture, image.name)

@@ -59,8 +59,12 @@ def _idx(location: str) -> Rows:
         if len(header) < 8 or header[:4] not in (b"\0\0\x08\x01", b"\0\0\x08\x03"):
             raise ValueError("it does not begin as one")
         shape = tuple(np.frombuffer(header, ">u4", count=header[3], offset=4).tolist())
-    opener = (lambda: unpacked(stream())) if suffix(location) == ".gz" else stream
-    return Rows(opener, 4 + 4 * len(shape), np.dtype(np.uint8), shape)
+
+    def whole() -> Any:
+        with reading(location, "an IDX file"):
+            return unpacked(stream()) if suffix(location) == ".gz" else stream()
+
+    return Rows(whole, 4 + 4 * len(shape), np.dtype(np.uint8), shape)
 
 
 class _CifarReader(pickle.Unpickler):

@@ -3,6 +3,7 @@
 import struct
 import zipfile
 from functools import partial
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,12 @@ from raycert.data.rows import Rows, unpacked
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 
+_HEADER_DAMAGE = (RuntimeError, SyntaxError, TypeError, TokenError)  # from zipfile and NumPy
+
 
 def open_npz(spec: Dataset, location: str) -> Arrays:
     spec.refuse_unless(("x", "y", "layout", "class_map", "resize", "crop"), "an .npz file")
-    with reading(location, "an .npz archive"):
+    with reading(location, "an .npz archive", *_HEADER_DAMAGE):
         archive = zipfile.ZipFile(locations.open_file(location))
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         x = columns.choose(names, "x", spec.x, columns.INPUTS, location)

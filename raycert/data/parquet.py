@@ -5,7 +5,6 @@ import re
 import threading
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -20,12 +19,11 @@ from raycert import locations
 from raycert.data import columns
 from raycert.data.arrays import Arrays
 from raycert.data.class_map import read_class_map
-from raycert.data.copies import refuse_copied_shards
 from raycert.data.examples import CHUNK_BYTES, NO_LABEL, Examples, Indices, Labels, Shard, Source
 from raycert.data.files import Folder, child, reading
 from raycert.data.images import Encoded, Images
 from raycert.data.labels import as_labels, usable_labels
-from raycert.data.series import refuse_incomplete
+from raycert.data.shards import refuse_copied, refuse_incomplete
 from raycert.errors import InputError
 from raycert.sweep.dataset import SPLIT_WORDS, SPLITS, Dataset
 
@@ -73,6 +71,7 @@ def _examples(spec: Dataset, where: str, shards: Mapping[str, Opener]) -> Exampl
 class _Group(NamedTuple):
     start: int
     stop: int
+    location: str
     open: Opener
     number: int
     batch_rows: int
@@ -83,7 +82,9 @@ class _Table:
 
     def __init__(self, spec: Dataset, where: str, shards: Mapping[str, Opener]) -> None:
         self._where, self._names = where, read_class_map(spec.class_map)
-        schema = pq.read_schema(next(iter(shards.values()))())
+        first = next(iter(shards))
+        with reading(first, "Parquet"):
+            schema = pq.read_schema(shards[first]())
         self._x = columns.choose(schema.names, "x", spec.x, columns.INPUTS, where)
         self._y = columns.choose(schema.names, "y", spec.y, columns.LABELS, where)
         stored = schema.field(self._x).type
@@ -93,7 +94,7 @@ class _Table:
         self.shards: list[Shard] = []
         for location, shard in shards.items():
             start = self.size
-            self._add(shard, schema)
+            self._add(location, shard, schema)
             self.shards.append(Shard(location, range(start, self.size)))
         self._lock = threading.Lock()
         self._group: _Group | None = None
@@ -114,9 +115,7 @@ class _Table:
         return self._array(joined, self._x), self._array(joined, self._y)
 
     def image(self, index: int) -> Encoded:
-        with reading(self._where, "Parquet"):
-            batch, start = self._seek(index)
-        row = batch.slice(index - start, 1)
+        row = self._row(index)
         stored, name = row[self._x][0].as_py(), f"row {index} of {self._where}"
         if isinstance(stored, dict):
             name += f" ({stored['path']})" if stored.get("path") else ""
@@ -129,17 +128,16 @@ class _Table:
 
     def check(self) -> None:
         if len(self.shards) > 1:
-            refuse_copied_shards(self.shards, self._row_hashes)
+            refuse_copied(self.shards, self._row_hashes)
 
     @cached_property
     def _all_labels(self) -> Labels:
-        """Read from the labels' column alone. Rows that cannot be read have NO_LABEL."""
+        """Read from the labels' column alone. An empty one becomes NO_LABEL."""
         labels = np.full(self.size, NO_LABEL)
-        for opener, groups in groupby(self._groups, key=lambda group: group.open):
-            with reading(self._where, "Parquet"):
+        for (location, opener), groups in groupby(self._groups, lambda g: (g.location, g.open)):
+            with reading(location, "Parquet"):
                 file = pq.ParquetFile(opener(), page_checksum_verification=True)
-            for group in groups:
-                with suppress(InputError), reading(self._where, "Parquet"):
+                for group in groups:
                     column = file.read_row_group(group.number, [self._y])[self._y]
                     is_given = column.is_valid().to_numpy()
                     given = pa.record_batch({self._y: column.drop_null().combine_chunks()})
@@ -148,28 +146,23 @@ class _Table:
         return labels
 
     def _row_hashes(self, rows: range) -> list[bytes]:
-        """A hash of each row's input and label, however it is stored. Empty if a row is bad."""
-        hashes = []
-        try:
-            with reading(self._where, "Parquet"):
-                for index in rows:
-                    batch, start = self._seek(index)
-                    row = batch.slice(index - start, 1)
-                    hashes.append(hashlib.sha256(self._content(row)).digest())
-        except InputError:
-            return []
-        return hashes
+        """A hash of each row's input and label, however the file is compressed or divided."""
+        return [hashlib.sha256(self._content(self._row(index))).digest() for index in rows]
 
     def _content(self, row: pa.RecordBatch) -> bytes:
         label = repr(row[self._y][0].as_py()).encode()
         if not self.has_images:
-            return label + self._array(row, self._x).tobytes()
+            values = row[self._x]
+            values = values.storage if isinstance(values, pa.ExtensionArray) else values
+            while hasattr(values, "value_lengths"):
+                values = values.flatten()
+            return label + bytes(values.to_numpy(zero_copy_only=False).tobytes())
         stored = row[self._x][0].as_py()
         encoded = stored.get("bytes") if isinstance(stored, dict) else stored
         return label + bytes(encoded or b"")
 
-    def _add(self, shard: Opener, schema: pa.Schema) -> None:
-        with pq.ParquetFile(shard()) as file:
+    def _add(self, location: str, shard: Opener, schema: pa.Schema) -> None:
+        with reading(location, "Parquet"), pq.ParquetFile(shard()) as file:
             own, metadata = file.schema_arrow, file.metadata
         for name in (self._x, self._y):
             if name not in own.names or own.field(name).type != schema.field(name).type:
@@ -182,15 +175,17 @@ class _Table:
             values = max(group.column(at).num_values for at in range(group.num_columns))
             rows = CHUNK_BYTES * group.num_rows // max(1, group.total_byte_size, 8 * values)
             rows = min(rows, _MAX_IMAGES_AT_ONCE) if self.has_images else rows
-            self._groups.append(
-                _Group(self.size, self.size + group.num_rows, shard, number, max(1, rows))
-            )
-            self.size += group.num_rows
+            start, self.size = self.size, self.size + group.num_rows
+            self._groups.append(_Group(start, self.size, location, shard, number, max(1, rows)))
+
+    def _row(self, index: int) -> pa.RecordBatch:
+        batch, start = self._seek(index)
+        return batch.slice(index - start, 1)
 
     def _seek(self, index: int) -> tuple[pa.RecordBatch, int]:
         """The batch that holds row `index`, and the number of its first row."""
         group = self._groups[bisect_right(self._groups, index, key=lambda group: group.start) - 1]
-        with self._lock:
+        with self._lock, reading(group.location, "Parquet"):
             if group is not self._group or index < self._start:
                 file = pq.ParquetFile(
                     group.open(),

@@ -11,7 +11,7 @@ from raycert.sweep.dataset import Dataset
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 # Named, because PIL hands some other formats to outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-DAMAGE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+DAMAGE = (OSError, ValueError, SyntaxError, EOFError, IndexError, Image.DecompressionBombError)
 
 
 def opened(content: bytes) -> Image.Image:
@@ -22,11 +22,11 @@ def opened(content: bytes) -> Image.Image:
         raise ValueError("it is not an image") from None
 
 
-def check_sums(content: bytes) -> None:
-    """Raise if a PNG's pixel data fails its checksums, which PIL skips when it decodes."""
-    picture = opened(content)
-    if picture.format == "PNG" and picture.tile:  # type: ignore[attr-defined]
-        picture.verify()
+def verified(content: bytes) -> Image.Image:
+    """Like `opened`, after testing a PNG's checksums, which PIL skips when it decodes."""
+    if content.startswith(b"\x89PNG"):
+        opened(content).verify()
+    return opened(content)
 
 
 def is_grey(picture: Image.Image) -> bool:

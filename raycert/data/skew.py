@@ -13,7 +13,7 @@ from raycert.sweep.dataset import Dataset
 
 FALSE_ALARMS = 1e-4  # at most this share of shuffled datasets is flagged
 _ALARMS_OF_ONE_TEST = FALSE_ALARMS / 3
-_MAX_COSTLY_LABELS = 1000
+_COSTLY_LABELS = (200, 1000)  # the fewest and the most to read, where each costs an input
 _MAX_RANGES = 20
 
 Counts = NDArray[np.int64]
@@ -31,7 +31,8 @@ def describe_skew(
     rest = np.delete(np.arange(examples.size), pool)
     source = examples.source
     if source.has_costly_labels:
-        drawn = np.random.default_rng(0).permutation(rest)[:_MAX_COSTLY_LABELS]
+        count = np.clip(len(indices), *_COSTLY_LABELS)
+        drawn = np.random.default_rng(0).permutation(rest)[:count]
         difference = compare_labels(labels, source.labels(np.sort(drawn)))
     else:
         difference = compare_labels(source.labels(pool), source.labels(rest))

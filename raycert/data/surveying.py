@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from raycert.data.copies import describe_copies, refuse_overlapping_shards
+from raycert.data.copies import describe_copies
 from raycert.data.examples import Examples, Indices, Labels
+from raycert.data.shards import refuse_overlapping
 from raycert.data.skew import describe_skew
 from raycert.sweep.dataset import Dataset
 
@@ -22,7 +23,7 @@ def survey(spec: Dataset, examples: Examples, indices: Indices) -> Survey:
     source = examples.source
     source.check()
     labels, digests = examples.survey(indices)
-    refuse_overlapping_shards(source.shards, indices, digests)
+    refuse_overlapping(source.shards, indices, digests)
     return Survey(
         labels,
         digests,

@@ -1,9 +1,24 @@
 """What the driver learns about a dataset before it samples."""
 
+import gzip
+from contextlib import suppress
+from math import comb
+
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
 
 from raycert.data import open_dataset, survey
+from raycert.data.skew import compare_labels
+from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
+from tests.data.test_parquet import png, write
+
+
+def vectors(rows, seed=0):
+    return np.random.default_rng(seed).random((rows, 4))
 
 
 def surveyed(**keys):
@@ -13,7 +28,7 @@ def surveyed(**keys):
 
 
 def saved(folder, labels, x=None):
-    x = np.random.default_rng(0).random((len(labels), 4)) if x is None else x
+    x = vectors(len(labels)) if x is None else x
     np.savez(folder / "data.npz", x=x, y=labels)
     return str(folder / "data.npz")
 
@@ -31,3 +46,234 @@ def test_the_head_of_sorted_data_is_no_sample(tmp_path):
         "examples kept but 0% of 250 left out: remove 'stop', and choose examples at random "
         "with 'sample'"
     )
+
+
+SORTED = np.repeat(np.arange(3), 130)
+
+
+def as_parquet(folder):
+    words = np.array(["cat", "dog", "eel"])[SORTED].tolist()
+    (folder / "map.json").write_text('["cat", "dog", "eel"]')
+    write(folder / "a.parquet", x=vectors(390).tolist(), y=[*words[:-2], "unknown", None])
+    return {"path": folder / "a.parquet", "class_map": folder / "map.json"}
+
+
+def as_class_folders(folder):
+    for index, label in enumerate(SORTED):
+        (folder / f"c{label}").mkdir(exist_ok=True)
+        (folder / f"c{label}/{index}.png").write_bytes(png(index % 256)["bytes"])
+    return {"path": folder}
+
+
+def as_builder(folder):
+    (folder / "items.py").write_text(
+        "def items():\n    return [([i / 400], i // 130) for i in range(390)]"
+    )
+    return {"build": f"{folder}/items.py:items"}
+
+
+@pytest.mark.parametrize("source", [as_parquet, as_class_folders, as_builder])
+def test_skew_is_seen_in_every_kind_of_source(tmp_path, source):
+    keys = source(tmp_path)
+    assert "class 0 is 100% of 100 examples kept" in surveyed(**keys, limit=100).skew
+    assert surveyed(**keys, every=20).skew is None
+
+
+@pytest.mark.parametrize(
+    ("labels", "keys", "cause"),
+    [
+        (SORTED, {"start": 260}, "'start'"),
+        (SORTED, {"stop": 140, "sample": 30}, "'stop'"),
+        (np.arange(1000) % 10, {"every": 20}, "'every'"),
+        (np.repeat(np.arange(1000), 50), {"limit": 500}, "'limit'"),
+        (np.repeat(np.arange(1000), 2), {"stop": 1000}, "'stop'"),  # each class is too rare to tell
+    ],
+)
+def test_skew_names_the_key_that_causes_it(tmp_path, labels, keys, cause):
+    assert f"remove {cause}, and" in surveyed(path=saved(tmp_path, labels), **keys).skew
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.repeat(np.arange(1000), 50),  # as ImageNet is sorted
+        np.random.default_rng(0).permutation(np.arange(10_000) % 10),  # as CIFAR-10 is shuffled
+    ],
+)
+def test_ordinary_subsets_of_ordinary_test_sets_have_no_skew(tmp_path, labels):
+    path = saved(tmp_path, labels)
+    for keys in ({"every": 20}, {"every": 100}, {"sample": 500}, {"sample": 500, "limit": 50}):
+        assert surveyed(path=path, **keys).skew is None
+
+
+def test_a_random_sample_is_never_blamed_for_bad_luck(tmp_path):
+    labels = np.zeros(400, int)
+    labels[Dataset(path="unused", sample=50).subset(400)] = 1
+    assert surveyed(path=saved(tmp_path, labels), sample=50).skew is None
+
+
+def test_false_alarms_are_as_rare_as_promised():
+    """The exact chance of an alarm, over every way to keep 40 of 100 examples of two classes."""
+    chance = 0
+    for ones in range(41):
+        kept, rest = np.repeat([0, 1], [40 - ones, ones]), np.repeat([0, 1], [10 + ones, 50 - ones])
+        if compare_labels(kept, rest):
+            chance += comb(50, ones) * comb(50, 40 - ones) / comb(100, 40)
+    assert 0 < chance <= 1e-4
+
+
+def test_many_copied_images_are_reported_and_a_stray_few_are_not(tmp_path):
+    x = np.random.default_rng(0).random((100, 8, 8))
+    x[98:] = x[:2]
+    assert surveyed(path=saved(tmp_path, [0] * 100, x)).copies is None
+    x[70:] = x[:30]
+    assert surveyed(path=saved(tmp_path, [0] * 100, x)).copies.startswith(
+        "30 of the 100 images are exact copies of others (example 70 repeats example 0)"
+    )
+    assert surveyed(path=saved(tmp_path, [0] * 100, x.reshape(100, 64))).copies is None
+
+
+def test_empty_files_are_not_taken_for_copies(tmp_path):
+    (tmp_path / "cat").mkdir()
+    Image.new("L", (8, 8)).save(tmp_path / "cat/0.png")
+    for number in range(1, 9):
+        (tmp_path / f"cat/{number}.png").touch()
+    found = surveyed(path=tmp_path)
+    assert (found.files, found.copies) == (9, None)
+
+
+def write_shards(folder, parts):
+    for name, x in parts.items():
+        write(folder / f"{name}.parquet", x=x.tolist(), y=[0] * len(x))
+    return folder
+
+
+def numbered(folder, names):
+    return write_shards(folder, {name: vectors(3, seed) for seed, name in enumerate(names)})
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["test-00000-of-00002"], "only 1 of the 2 shards"),
+        (["data/test-00001-of-00002-5f3a"], "only 1 of the 2 shards"),
+        (["test-00000-of-00002", "test-00000-of-00002 (1)"], "only 1 of the 2 shards"),
+        (["part_1_of_3", "part_3_of_3"], "only 2 of the 3 shards"),
+        (["0000", "0002"], "no shard 1"),
+        (["part.0", "part.1", "part.3"], "no shard 2"),
+    ],
+)
+def test_an_incomplete_series_of_shards_is_refused(tmp_path, names, message):
+    with pytest.raises(InputError, match=message):
+        surveyed(path=numbered(tmp_path, names))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["test-00000-of-00002", "test-00001-of-00002", "train-00003-of-00009"],
+        ["part_1_of_2", "part_2_of_2"],
+        ["data_2019", "data_2021"],
+        ["site_1", "site_3"],
+    ],
+)
+def test_a_complete_series_is_read(tmp_path, names):
+    found = surveyed(path=numbered(tmp_path, names))
+    assert (found.files, found.size) == (2, 6)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "keys"),
+    [
+        (vectors(101), vectors(101), {"every": 20}),  # no row is planned twice
+        (vectors(5), vectors(5), {}),
+        (vectors(100).round(), vectors(100).round(), {}),
+        (vectors(100), vectors(40), {}),
+        (vectors(100), vectors(100)[::-1], {}),
+        (vectors(200)[:150], vectors(200)[100:], {}),
+    ],
+)
+def test_shards_with_the_same_rows_are_refused(tmp_path, first, second, keys):
+    write_shards(tmp_path, {"test (1)": first, "test": second})
+    with pytest.raises(InputError, match=r"test \(1\).parquet and .*test.parquet hold the same"):
+        surveyed(path=tmp_path, **keys)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_discrete_rows_may_repeat_between_shards(tmp_path, is_sorted):
+    x = (vectors(600) > 0.8).astype(float)
+    x = x[np.lexsort(x.T)] if is_sorted else x
+    write_shards(tmp_path, dict(enumerate(np.split(x, 6))))
+    assert surveyed(path=tmp_path).size == 600
+
+
+def flip(path, at):
+    content = bytearray(path.read_bytes())
+    content[at] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_damaged_archive_is_refused_whatever_the_subset(tmp_path, save, order):
+    x = np.random.default_rng(0).integers(256, size=(2000, 16), dtype=np.uint8)
+    save(tmp_path / "a.npz", x=np.asarray(x, order=order), y=[0] * 2000)
+    flip(tmp_path / "a.npz", 20_000)
+    with pytest.raises(InputError, match=r"cannot read .*a\.npz .*CRC"):
+        surveyed(path=tmp_path / "a.npz", limit=1)
+
+
+def test_no_damage_to_an_archives_headers_gives_other_examples(tmp_path):
+    path = tmp_path / "data.npz"
+    truth = surveyed(path=saved(tmp_path, [0] * 200)).digests
+    for at in [*range(130), *range(-130, 0)]:
+        flip(path, at)
+        with suppress(InputError):
+            assert surveyed(path=path).digests == truth
+        flip(path, at)
+
+
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_damaged_page_is_refused_by_the_name_of_its_shard(tmp_path, column):
+    for seed, path in enumerate([tmp_path / "0.parquet", tmp_path / "1.parquet"]):
+        table = pa.table({"x": vectors(50, seed).tolist(), "y": [0] * 50})
+        pq.write_table(
+            table, path, compression="none", use_dictionary=False, write_page_checksum=True
+        )
+    page = pq.read_metadata(path).row_group(0).column(column)
+    flip(path, page.data_page_offset + page.total_compressed_size - 8)
+    with pytest.raises(InputError, match=r"cannot read .*1\.parquet .*CRC"):
+        surveyed(path=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["0", "1"])
+def test_a_shard_that_is_cut_short_is_named(tmp_path, name):
+    path = numbered(tmp_path, ["0", "1"]) / f"{name}.parquet"
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(InputError, match=rf"cannot read .*{name}\.parquet"):
+        surveyed(path=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"])
+def test_a_damaged_gzip_file_is_named(tmp_path, name):
+    rows = 20_000
+    for stem, shape in {"images-idx3": (rows, 1, 1), "labels-idx1": (rows,)}.items():
+        header = bytes([0, 0, 8, len(shape)]) + np.array(shape, ">u4").tobytes()
+        content = gzip.compress(header + bytes(rows), compresslevel=0)
+        (tmp_path / f"t10k-{stem}-ubyte.gz").write_bytes(content)
+    flip(tmp_path / name, -100)
+    with pytest.raises(InputError, match=f"cannot read .*{name} .*CRC"):
+        surveyed(name="mnist", root=tmp_path, limit=1)
+
+
+def test_no_damage_to_a_png_gives_other_pixels(tmp_path):
+    (tmp_path / "cat").mkdir()
+    path, pixels = tmp_path / "cat/a.png", np.arange(16, dtype=np.uint8).reshape(4, 4)
+    Image.fromarray(pixels).save(path, compress_level=0)
+    examples = open_dataset(Dataset(path=tmp_path, bounds=(0, 255)))
+    for at in range(path.stat().st_size - 12):  # the last 12 bytes only mark the end
+        flip(path, at)
+        with pytest.raises(InputError, match=r"cannot read .*a\.png"):
+            examples.read(0)
+        flip(path, at)
+    np.testing.assert_array_equal(examples.read(0).x[0], pixels)

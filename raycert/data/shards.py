@@ -1,0 +1,113 @@
+"""Checks that a folder of shards holds the whole dataset, and each part of it once."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from raycert.data.examples import Indices, Shard
+from raycert.errors import InputError
+from raycert.sweep.dataset import SPLIT_WORDS
+
+# test-00001-of-00002, part_1_of_2, 1of2
+_WITH_TOTAL = re.compile(r"(?P<stem>.*?)(?P<number>\d+)[-_. ]?of[-_. ]?(?P<total>\d+)", re.I)
+# 0003, part.3, test-3, data_3. After another word, a number may well be a class, a site or a month.
+_SERIES_WORDS = "|".join(["part", "shard", "chunk", "data", *SPLIT_WORDS])
+_WITHOUT_TOTAL = re.compile(
+    rf"(?P<stem>(.*/)?|(.*[^a-z])?({_SERIES_WORDS})[-_. ]?)(?P<number>\d+)\.(parquet|pq)", re.I
+)
+
+_FIRST_ROWS = 16  # of every shard are compared
+_CONFIRMING_ROWS = 1000  # are compared if those agree, which discrete values can do by chance
+_STRAY_SHARE = 0.01  # public test sets repeat a few of their examples
+_TIMES_CHANCE = 10
+
+
+def refuse_incomplete(folder: str, shards: Iterable[str]) -> None:
+    """Refuse shards whose numbered names show that one is missing."""
+    with_total: dict[tuple[str, int], set[int]] = {}
+    without_total: dict[str, set[int]] = {}
+    for name in shards:
+        if match := _WITH_TOTAL.match(name.rpartition("/")[2]):
+            series = match["stem"], int(match["total"])
+            with_total.setdefault(series, set()).add(int(match["number"]))
+        elif match := _WITHOUT_TOTAL.fullmatch(name):
+            without_total.setdefault(match["stem"], set()).add(int(match["number"]))
+
+    for (stem, total), numbers in with_total.items():
+        first = 1 if total in numbers and 0 not in numbers else 0
+        missing = _first_missing(numbers, first)
+        if missing < first + total:
+            raise _incomplete(folder, f"only {len(numbers)} of the {total} shards '{stem}*'")
+    for stem, numbers in without_total.items():
+        # Years and row offsets leave most numbers out, and are no count of shards.
+        is_count = len(numbers) > 1 and max(numbers) <= 2 * len(numbers)
+        missing = _first_missing(numbers, 1)
+        if is_count and missing < max(numbers):
+            raise _incomplete(folder, f"shard {max(numbers)} of '{stem}*' but no shard {missing}")
+
+
+def _first_missing(numbers: set[int], first: int) -> int:
+    return next(number for number in itertools.count(first) if number not in numbers)
+
+
+def _incomplete(folder: str, found: str) -> InputError:
+    return InputError(
+        f"{folder} has {found}, so part of the dataset is missing: fetch the rest or, to certify "
+        "one shard alone, give its file as 'path'"
+    )
+
+
+def refuse_copied(shards: Sequence[Shard], row_hashes: Callable[[range], list[bytes]]) -> None:
+    """Refuse two shards that begin alike: a second download, or a part of a merged file."""
+    latest_with: dict[tuple[bytes, ...], Shard] = {}
+    for shard in shards:
+        first_rows = tuple(row_hashes(shard.rows[:_FIRST_ROWS]))
+        if earlier := latest_with.get(first_rows):
+            count = min(len(shard.rows), len(earlier.rows), _CONFIRMING_ROWS)
+            rows = row_hashes(shard.rows[:count])
+            # Sorted discrete data can fill several shards with one and the same row.
+            is_varied = len(set(rows)) > 1
+            if is_varied and rows == row_hashes(earlier.rows[:count]):
+                raise _same_rows(earlier, shard)
+        latest_with[first_rows] = shard
+
+
+def refuse_overlapping(shards: Sequence[Shard], indices: Indices, digests: list[str]) -> None:
+    """Refuse two shards that share many planned examples, in whatever order.
+
+    Discrete vectors repeat by nature, but then as often within a shard as between two.
+    """
+    if len(shards) < 2:
+        return
+    contents = np.fromiter((int(digest, 16) for digest in digests), np.uint64, len(digests))
+    distinct = np.unique(contents)
+    if len(distinct) == len(contents):
+        return
+    from scipy import sparse
+
+    owners = np.searchsorted([shard.rows.stop for shard in shards], indices, side="right")
+    places = owners, np.searchsorted(distinct, contents)
+    occurrences = sparse.csr_array((np.ones(len(indices)), places))  # of each digest in each shard
+    sizes = np.bincount(owners)
+    equal_pairs_within = (occurrences.data * (occurrences.data - 1)).sum() / 2
+    pairs_within = (sizes * (sizes - 1)).sum() / 2
+    natural_rate = (equal_pairs_within + 1) / (pairs_within + 1)
+
+    holds = occurrences.sign()
+    shared = sparse.triu(holds @ holds.T, k=1).tocoo()  # digests common to each two shards
+    first, second = shared.row, shared.col
+    by_chance = natural_rate * sizes[first] * sizes[second]
+    stray = _STRAY_SHARE * np.minimum(sizes[first], sizes[second])
+    is_overlap = shared.data > _TIMES_CHANCE * (by_chance + 1) + stray
+    if is_overlap.any():
+        at = is_overlap.argmax()
+        raise _same_rows(shards[first[at]], shards[second[at]])
+
+
+def _same_rows(first: Shard, second: Shard) -> InputError:
+    return InputError(
+        f"{first.location} and {second.location} hold the same rows, which would count twice: "
+        "move one of them out of the folder"
+    )
