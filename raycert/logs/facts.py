@@ -5,6 +5,7 @@ The last column, `raycert_done`, is 0 for a planned example that has no result.
 """
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
@@ -92,6 +93,17 @@ def _as_text(value: str | float) -> str:
     # Percent-encoded, a name has no separator, starts no formula, and is the same in any encoding.
     text = quote(value, safe="")
     return f"%2D{text[1:]}" if text.startswith("-") else text
+
+
+def usual_spelling(column: str) -> str:
+    """`raycert norm` is `raycert_norm`. Passing it over would make l1 radii into l2 radii."""
+    letters = re.sub(r"[\W_]", "", column)
+    if not letters.startswith("raycert"):
+        return column
+    for ours in (DONE, *(PREFIX + name for name in FACTS)):
+        if letters == ours.replace("_", ""):
+            return ours
+    return PREFIX + letters.removeprefix("raycert")
 
 
 def check_columns(header: list[str]) -> None:

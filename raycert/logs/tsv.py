@@ -11,7 +11,16 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from raycert.errors import InputError
-from raycert.logs.facts import DONE, PREFIX, Facts, as_columns, check_columns, is_done, read_facts
+from raycert.logs.facts import (
+    DONE,
+    PREFIX,
+    Facts,
+    as_columns,
+    check_columns,
+    is_done,
+    read_facts,
+    usual_spelling,
+)
 from raycert.report.wording import printable, rounded_down
 from raycert.store import schemas
 
@@ -81,7 +90,7 @@ def _header(lines: Sequence[str], name: str) -> tuple[int, str, list[str]]:
     """The header's line number, the separator, and the columns' names."""
     for number, line in enumerate(lines[:HEADER_WITHIN], 1):
         for separator in SEPARATORS:
-            header = _fields(line[:10_000].lower(), separator)
+            header = _column_names(_fields(line[:10_000], separator))
             if all(header.count(column) == 1 for column in NEEDED):
                 _check_header(header, name)
                 return number, separator, header
@@ -89,6 +98,10 @@ def _header(lines: Sequence[str], name: str) -> tuple[int, str, list[str]]:
         f"{name} is not a certification log: it needs a header line that names the columns "
         f"{', '.join(NEEDED)}, once each"
     )
+
+
+def _column_names(fields: list[str]) -> list[str]:
+    return [usual_spelling(field.lower()) for field in fields]
 
 
 def _check_header(header: list[str], name: str) -> None:
@@ -100,7 +113,7 @@ def _check_header(header: list[str], name: str) -> None:
 
 def _is_header(fields: list[str], header: list[str]) -> bool:
     """A job that was resumed writes its header again."""
-    return fields[0].lower() == header[0] and [field.lower() for field in fields] == header
+    return _column_names(fields[:1]) == header[:1] and _column_names(fields) == header
 
 
 def _same_facts(facts: Facts, above: Facts | None) -> Facts:

@@ -70,6 +70,21 @@ def test_measures_of_one_scale_stay_apart_under_their_usual_file_names(folder):
     assert back == [("net_sigma_0.5", "laplace", 0.25), ("net_sigma_0.5", "gaussian", 0.25)]
 
 
+@pytest.mark.parametrize("gap", [" ", "-", ".", ""])
+def test_columns_are_known_however_their_words_are_joined(gap):
+    header, rows = exported(Chosen([1, None]), radii={"l1": [0.1]}).split("\n", 1)
+    imported(f"{header.title().replace('_', gap)}\n{rows}")
+    assert (record().norm, record().open_ball, read_results("back").complete) == ("l1", True, False)
+
+
+def test_an_incomplete_log_stays_so_when_it_is_exported_again():
+    imported(exported(Chosen([1, None])))
+    again = raycert("export", "back")
+    assert (again.exit_code, "divide by raycert_examples" in again.stderr) == (1, True)
+    imported(again.stdout)
+    assert (record().examples, read_results("back").complete) == (2, False)
+
+
 def test_missing_examples_come_back_missing():
     imported(exported(Chosen([None, 1, "corrupt", 0.5])))
     back = read_results("back")
