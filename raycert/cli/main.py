@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from raycert.cli.verdict import no_verdict_on_mishap
+from raycert.cli.verdict import no_verdict_on_mishap, no_verdict_on_native_exit
 from raycert.errors import InputError, Interrupted, RaycertError
 from raycert.streams import guarded_stderr, guarded_stdout
 
@@ -30,6 +30,12 @@ VERDICTS = ("check", "attack", "verify")
 
 
 class Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The process's entry point. Running a command inside another program goes by `main`."""
+        gives_verdict = len(sys.argv) > 1 and sys.argv[1] in VERDICTS
+        with no_verdict_on_native_exit() if gives_verdict else nullcontext():
+            return super().__call__(*args, **kwargs)
+
     def main(self, *args: Any, **kwargs: Any) -> Any:
         with guarded_stderr(), guarded_stdout():
             return super().main(*args, **kwargs)

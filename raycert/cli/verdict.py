@@ -1,5 +1,6 @@
 """Commands whose exit code is a verdict, so that no mishap may end in one."""
 
+import ctypes
 import sys
 import traceback
 from collections.abc import Iterator
@@ -40,6 +41,27 @@ def no_verdict_on_mishap(*expected: type[BaseException]) -> Iterator[None]:
         raise
     except BaseException as error:
         _leave(error)
+
+
+@contextmanager
+def no_verdict_on_native_exit() -> Iterator[None]:
+    """Exit with 2 if a C library ends the process, as OpenBLAS does with 1 when it lacks memory.
+
+    It leaves handlers behind, so it is for a process that ends with the command.
+    """
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "on_exit"):  # only glibc has it
+        yield
+        return
+    at_exit, exit_now = libc["__cxa_atexit"], libc["_exit"]
+    at_exit(exit_now, ctypes.c_void_p(NO_VERDICT), None)
+    try:
+        yield
+    finally:
+        # A handler cannot be taken back, but later ones run first. These two flush C's streams,
+        # and then leave with the code that Python asks for.
+        libc.on_exit(exit_now, None)
+        at_exit(libc.fflush, None, None)
 
 
 def _leave(error: BaseException) -> NoReturn:

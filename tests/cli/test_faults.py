@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import platform
 import resource
 import shutil
 import stat
@@ -85,6 +86,33 @@ def test_the_process_itself_passes_into_a_closed_pipe():
     assert subprocess.run(command, stdout=pipe, stderr=pipe, env=environment).returncode == 0
 
 
+PROCESS = """
+import ctypes
+from raycert.cli import main, verdict
+
+libc = ctypes.CDLL(None)
+check = verdict.VerdictCommand("check", callback=lambda: (libc.printf(b"said"), {ending})[1])
+main.Commands.get_command = lambda *_: check
+main.main()
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+@pytest.mark.parametrize(
+    ("ending", "code"), [("libc.exit(0)", 2), ("libc.exit(1)", 2), ("0", 0), ("1", 1), ("3", 3)]
+)
+def test_a_c_library_that_ends_the_process_gives_no_verdict(ending, code):
+    command = [sys.executable, "-c", PROCESS.format(ending=ending), "check"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    assert done.returncode == code
+    assert code == 2 or done.stdout == b"said"
+
+
+def test_any_command_says_that_memory_ran_out(monkeypatch):
+    monkeypatch.setattr(main, "import_module", Mock(side_effect=MemoryError))
+    assert "memory ran out" in raycert("report", "run").stderr
+
+
 @pytest.mark.parametrize("command", [[*CHECK, "0.5"], ["report", "run"], ["status", "run"]])
 def test_a_name_that_stdout_cannot_encode_is_escaped(monkeypatch, command):
     latin = io.TextIOWrapper(io.BytesIO(), encoding="latin-1")
@@ -114,6 +142,7 @@ def test_stderr_neither_ends_a_submit_nor_changes_a_code(folder, monkeypatch, ho
     assert project.submit(output="from-python").complete
 
 
+@pytest.mark.filterwarnings("ignore:Glyph")
 @pytest.mark.parametrize(
     "command", ["export run --output a.tsv", "report run --html a.html", "report run --plot a.svg"]
 )
