@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 from rich.console import Console
 from rich.live import Live
@@ -16,6 +16,8 @@ LINE_SECONDS = 10.0
 
 
 class Display:
+    """Messages and a progress bar. Their text is never read as rich's markup."""
+
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
         self._live: Live | None = None
@@ -26,9 +28,13 @@ class Display:
 
     @contextmanager
     def _showing(self) -> Iterator[None]:
-        live = Live(console=self._console, transient=True, redirect_stdout=False)
-        with live if self._console.is_terminal else nullcontext() as self._live:
-            self._show_at = 0 if self._live else time.monotonic() + LINE_SECONDS
+        """While this lasts, `_show` draws a bar, if stderr is a terminal."""
+        if self._console.is_terminal:
+            self._show_at = 0.0
+            with Live(console=self._console, transient=True, redirect_stdout=False) as self._live:
+                yield
+        else:
+            self._show_at = time.monotonic() + LINE_SECONDS
             yield
 
     @property
@@ -39,7 +45,7 @@ class Display:
         self._show_at = time.monotonic() + (BAR_SECONDS if self._live else LINE_SECONDS)
         if self._live:
             row = Table.grid(padding=(0, 1))
-            row.add_row(ProgressBar(total=1, completed=share_done, width=20), text)
+            row.add_row(ProgressBar(total=1, completed=share_done, width=20), printable(text))
             self._live.update(row)
         else:
             self.tell(f"  {text}")
@@ -48,7 +54,8 @@ class Display:
 class Ticker(Display):
     """The progress of one long loop at a time."""
 
-    _began, _latest = 0.0, ""
+    _began = 0.0
+    _latest = ""
 
     @contextmanager
     def running(self) -> Iterator[None]:

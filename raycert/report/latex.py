@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from raycert.report.table import Table, Value
 from raycert.report.wording import printable
@@ -27,16 +28,22 @@ def render(tables: Sequence[Table], notes: Sequence[str]) -> str:
     """The notes on the whole report stand under its first table."""
     lines = [r"% Needs \usepackage{booktabs}"]
     for table in tables:
-        for piece in table.pieces(ROWS, COLUMNS):
-            lines += _float(piece, [*table.notes, *notes])
+        for part in _parts(table):
+            lines += _float(part, [*table.notes, *notes])
             notes = ()
     return "\n".join(lines)
 
 
+def _parts(table: Table) -> Iterator[Table]:
+    for left in range(0, len(table.value_names), COLUMNS):
+        narrow = table.with_columns(slice(left, left + COLUMNS))
+        for top in range(0, len(table.rows), ROWS):
+            title = f"{table.title}, continued" if left or top else table.title
+            yield replace(narrow, title=title, rows=narrow.rows[top : top + ROWS])
+
+
 def _float(table: Table, notes: Sequence[str]) -> Iterator[str]:
-    caption = ". ".join(
-        filter(None, [table.title, table.subtitle and f"Setting: {table.subtitle}"])
-    )
+    caption = f"{table.title}. Setting: {table.subtitle}" if table.subtitle else table.title
     yield r"\begin{table}[htbp]"
     yield r"\centering\small\setlength{\tabcolsep}{4pt}"
     yield rf"\caption{{{_text(caption)}.}}\smallskip"
@@ -45,11 +52,12 @@ def _float(table: Table, notes: Sequence[str]) -> Iterator[str]:
     yield _row(map(_text, (table.label_names[-1], *table.value_names)))
     yield r"\midrule"
     indent = r"\quad " if len(table.label_names) > 1 else ""
-    for heading, (labels, values) in zip(table.headings(), table.rows, strict=True):
+    for heading, row in zip(table.headings(), table.rows, strict=True):
+        labels, values = row
         if heading:
             yield _row([rf"\multicolumn{{{len(values) + 1}}}{{l}}{{\emph{{{_text(heading)}}}}}"])
         cells = _row([indent + _text(labels[-1]), *map(_value, values)])
-        if any(value.brief for value in values):
+        if row.has_details:
             yield cells + "[-2pt]"
             yield _row(["", *(rf"{{\scriptsize {_numbers(v.brief)}}}" for v in values)]) + "[1pt]"
         else:
@@ -77,4 +85,5 @@ def _numbers(text: str) -> str:
 
 
 def _text(text: str) -> str:
+    """Escaped, and with hyphens kept apart, because LaTeX would join two into a dash."""
     return re.sub(r"-(?=-)", "-{}", printable(text).translate(_SPECIAL))

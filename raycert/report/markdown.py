@@ -4,17 +4,20 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from raycert.report.table import Table, Value
+from raycert.report.table import Table, Value, distinct_notes
 from raycert.report.wording import printable
 
-# An underscore inside a word starts no emphasis, and names are full of them.
-_ACTIVE = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=[0-9])[.)](?= )")
+_MARKUP = re.compile(
+    r"[\\`*\[\]|~$#]"
+    r"|(?<![^\W_])_|_(?![^\W_])"  # an underscore, unless it is inside a word, as in most names
+    r"|^[-+=]|(?<=[0-9])[.)](?= )"  # the start of a list, or a heading's underline
+)
 
 
 def render(tables: Sequence[Table], notes: Iterable[str]) -> str:
     lines = [line for table in tables for line in _table(table)]
-    every = dict.fromkeys([*(note for table in tables for note in table.notes), *notes])
-    return "\n".join([*lines, *(f"- {_text(note)}" for note in every)])
+    lines += [f"- {_text(note)}" for note in distinct_notes(tables, notes)]
+    return "\n".join(lines)
 
 
 def _table(table: Table) -> Iterator[str]:
@@ -38,4 +41,4 @@ def _value(value: Value) -> str:
 
 
 def _text(text: str) -> str:
-    return html.escape(_ACTIVE.sub(r"\\\g<0>", printable(text)), quote=False)
+    return html.escape(_MARKUP.sub(r"\\\g<0>", printable(text)), quote=False)

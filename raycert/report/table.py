@@ -1,8 +1,8 @@
 """A table in no format yet. All its text is plain: each format escapes it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import NamedTuple
 
 
@@ -11,12 +11,16 @@ class Value(NamedTuple):
     mark: str = ""  # one character, which a note explains
     best: bool = False
     detail: str = ""  # an interval, or the level that won
-    brief: str = ""  # the same where room is short
+    brief: str = ""  # the detail in short, for the terminal and LaTeX
 
 
 class Row(NamedTuple):
     labels: Sequence[str]
     values: Sequence[Value]
+
+    @property
+    def has_details(self) -> bool:
+        return any(value.brief for value in self.values)
 
 
 @dataclass(frozen=True)
@@ -45,14 +49,13 @@ class Table:
         groups = ["", *(", ".join(filter(None, row.labels[:-1])) for row in self.rows)]
         return [group if group != above else "" for above, group in pairwise(groups)]
 
-    def pieces(self, rows: int, columns: int) -> Iterator["Table"]:
-        """The table in parts of at most this many rows and columns of values."""
-        starts = range(0, len(self.value_names), columns), range(0, len(self.rows), rows)
-        for left, top in product(*starts):
-            across = slice(left, left + columns)
-            yield replace(
-                self,
-                title=self.title + (", continued" if left or top else ""),
-                value_names=self.value_names[across],
-                rows=[Row(row.labels, row.values[across]) for row in self.rows[top : top + rows]],
-            )
+    def with_columns(self, columns: slice) -> "Table":
+        """The table with all its labels, and only these columns of values."""
+        rows = [Row(row.labels, row.values[columns]) for row in self.rows]
+        return replace(self, value_names=self.value_names[columns], rows=rows)
+
+
+def distinct_notes(tables: Sequence[Table], others: Iterable[str]) -> list[str]:
+    """The tables' notes and then the others, each once."""
+    own = [note for table in tables for note in table.notes]
+    return list(dict.fromkeys([*own, *others]))
