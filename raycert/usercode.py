@@ -27,10 +27,11 @@ DENOISERS = ("dncnn",)
 
 Kind = Literal["built_in", "torchvision", "timm", "exported", "file", "module"]
 
-_PRIVATE = "_raycert_builder_"
-_loads = itertools.count()
+_PRIVATE = "_raycert_builder_"  # how the name of each `_PrivatePackage` starts
+_package_numbers = itertools.count()
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
-_imported: dict[str, tuple[str | None, ModuleType]] = {}  # each with the text that it ran
+# Installed modules that hold a builder, each with the source text that it was run from, if known.
+_imported: dict[str, tuple[str | None, ModuleType]] = {}
 
 
 class _Source(NamedTuple):
@@ -43,8 +44,10 @@ def kind(build: str) -> Kind:
     where, colon, function = build.rpartition(":")
     if build.endswith(".pt2"):
         return "exported"
-    if build.startswith(("torchvision:", "timm:")):
-        return "timm" if build.startswith("timm:") else "torchvision"
+    if build.startswith("torchvision:"):
+        return "torchvision"
+    if build.startswith("timm:"):
+        return "timm"
     if where.endswith(".py") and _is_dotted(function):
         return "file"
     if colon and _is_dotted(where) and _is_dotted(function):
@@ -89,12 +92,15 @@ def load(build: str, digest: str | None = None) -> Callable[..., Any]:
     sources = _sources(build)
     if not sources:
         raise InputError(f"'{build}' names no function: write it as file.py:function")
-    if digest not in (None, _digest(sources)):
+    if digest is not None and digest != _digest(sources):
         raise changed(build)
     where, _, name = build.rpartition(":")
+    found: Any
     with reporting(build):
-        is_file = kind(build) == "file"
-        found: Any = _Folder(sources).run() if is_file else _import_installed(where, sources[where])
+        if kind(build) == "file":
+            found = _PrivatePackage(sources).import_builder()
+        else:
+            found = _import_installed(where, sources[where])
     for part in name.split("."):
         if not hasattr(found, part):
             close = difflib.get_close_matches(part, dir(found), n=1)
@@ -107,13 +113,13 @@ def load(build: str, digest: str | None = None) -> Callable[..., Any]:
 
 
 def module_beside(function: Callable[..., Any], name: str) -> str:
-    """The real name of the module that a loaded builder knows as `name`, for unpickling."""
+    """For unpickling: the name in `sys.modules` of what a loaded builder imports as `name`."""
     package = function.__module__.partition(".")[0]
-    if not package.startswith(_PRIVATE):
+    if package not in _FINDER.packages:
         return name
     if name == "__main__":
         return function.__module__
-    return f"{package}.{name}" if name in sys.modules[package].__siblings__ else name
+    return f"{package}.{name}" if name in _FINDER.packages[package].names else name
 
 
 def changed(location: str) -> InputError:
@@ -173,7 +179,7 @@ def _sources(build: str) -> dict[str, _Source]:
     file = Path(where)
     sources: dict[str, _Source] = {}
     queue = [(file.stem.replace(".", "_"), file)]
-    for name, path in queue:
+    for name, path in queue:  # the queue grows by the files that each one imports
         if name not in sources:
             sources[name], tree = _read(path)
             package = path.parent.relative_to(file.parent).parts
@@ -202,6 +208,7 @@ def _imports(tree: ast.Module, package: tuple[str, ...]) -> Iterator[tuple[str, 
             base += tuple(node.module.split(".")) if node.module else ()
             yield from ((*base, alias.name) for alias in node.names)
         elif package and isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
+            # `from package import *` imports the submodules that this list names.
             names = [item.value for item in ast.walk(node) if isinstance(item, ast.Constant)]
             yield from ((*package, str(name)) for name in names)
 
@@ -238,10 +245,12 @@ def _import_installed(name: str, source: _Source) -> ModuleType:
     """The module as its file stands now, even if the user imported it before an edit."""
     if name not in _imported:
         # A library is not edited in place, and may not survive being run twice.
-        in_doubt = name in sys.modules and _LIBRARY_FOLDERS.isdisjoint(source.path.parts)
-        _imported[name] = None if in_doubt else source.text, importlib.import_module(name)
-    ran, module = _imported[name]
-    if ran != source.text and module.__spec__:
+        is_library = not _LIBRARY_FOLDERS.isdisjoint(source.path.parts)
+        may_be_outdated = name in sys.modules and not is_library
+        text_run = None if may_be_outdated else source.text
+        _imported[name] = text_run, importlib.import_module(name)
+    text_run, module = _imported[name]
+    if text_run != source.text and module.__spec__:
         module = importlib.util.module_from_spec(module.__spec__)
         _run(source, module)
         _imported[name] = source.text, module
@@ -253,7 +262,7 @@ def _run(source: _Source, module: ModuleType) -> None:
     exec(compile(source.text, source.path, "exec", dont_inherit=True), vars(module))
 
 
-class _Folder:
+class _PrivatePackage:
     """A builder's file and its siblings, imported as a package that nothing else can see.
 
     Research code is full of `utils.py` and `datasets.py`. Putting its folder on `sys.path` would
@@ -262,21 +271,22 @@ class _Folder:
 
     def __init__(self, sources: dict[str, _Source]) -> None:
         self._sources = sources
-        self._package = f"{_PRIVATE}{next(_loads)}"
+        self._package = f"{_PRIVATE}{next(_package_numbers)}"
         self._builtins = {**vars(builtins), "__import__": self._import}
         # A folder without an __init__.py counts when something inside it is imported.
-        self._names = {
+        self.names = {
             name.rsplit(".", up)[0] for name in sources for up in range(name.count(".") + 1)
         }
 
-    def run(self) -> ModuleType:
-        sys.meta_path.insert(0, self)
-        vars(importlib.import_module(self._package))["__siblings__"] = self._names
+    def import_builder(self) -> ModuleType:
+        _FINDER.packages[self._package] = self
+        if _FINDER not in sys.meta_path:
+            sys.meta_path.insert(0, _FINDER)
         return importlib.import_module(f"{self._package}.{next(iter(self._sources))}")
 
-    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        package, _, name = fullname.partition(".")
-        if package != self._package or (name and name not in self._names):
+    def spec_of(self, fullname: str) -> ModuleSpec | None:
+        name = fullname.partition(".")[2]
+        if name and name not in self.names:
             return None
         source = self._sources.get(name)
         is_package = source is None or (source.path.name == "__init__.py" and name != "__init__")
@@ -299,7 +309,24 @@ class _Folder:
         level: int = 0,
     ) -> ModuleType:
         top = name.partition(".")[0]
-        if level or top not in self._names:
+        if level or top not in self.names:
             return builtins.__import__(name, globals, locals, fromlist, level)
         module = builtins.__import__(f"{self._package}.{name}", fromlist=fromlist)
         return module if fromlist else sys.modules[f"{self._package}.{top}"]
+
+
+class _Finder:
+    """The one entry that raycert keeps on `sys.meta_path`. It answers for private packages alone.
+
+    It has to stay there, because a builder may import a sibling at any time, as in `forward`.
+    """
+
+    def __init__(self) -> None:
+        self.packages: dict[str, _PrivatePackage] = {}
+
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        package = self.packages.get(fullname.partition(".")[0])
+        return package.spec_of(fullname) if package else None
+
+
+_FINDER = _Finder()

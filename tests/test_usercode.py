@@ -75,6 +75,14 @@ def test_builders_keep_their_own_siblings_even_those_imported_late(tmp_path):
     assert "late" not in sys.modules
 
 
+def test_loading_again_adds_no_finder(tmp_path):
+    build = project(tmp_path)
+    usercode.load(build)
+    finders = list(sys.meta_path)
+    usercode.load(build)
+    assert sys.meta_path == finders
+
+
 def test_a_sibling_shadows_an_installed_module_for_the_builder_alone(tmp_path):
     build = write(tmp_path, net="import pytest\nbuild = lambda: pytest.MINE", pytest="MINE = 7")
     assert usercode.load(build)() == 7
