@@ -18,21 +18,22 @@ from raycert.errors import InputError, RaycertError
 SCHEMES = ("s3://", "gs://")
 OPTIONS = ("endpoint_override", "scheme", "region", "anonymous")
 CONNECT_SECONDS = 5
+# Arrow does the retrying. These only say for how long.
 GCS_RETRY_SECONDS = 15  # Arrow's default is 15 minutes
-# Either comes to about 100 s: AWS's pauses double from 50 ms.
-PATIENT_GCS_SECONDS, PATIENT_S3_RETRIES = 100, 12
+LONG_GCS_RETRY_SECONDS = 100
+LONG_S3_ATTEMPTS = 12  # also about 100 s, because AWS doubles its pause from 50 ms
 
-_patient = False
+_long_retries = False
 
 
 class StoreError(RaycertError, OSError):
     """An object store is out of reach, or refuses. It may go better in a moment."""
 
 
-def wait_out_outages() -> None:
-    """For a worker's process, where a read that gave up at once would fail a sound example."""
-    global _patient
-    _patient = True
+def use_long_retries() -> None:
+    """Make this process wait out a store's outage. A worker that gave up would fail an example."""
+    global _long_retries
+    _long_retries = True
 
 
 def is_uri(location: str) -> bool:
@@ -55,8 +56,9 @@ def resolve(location: str) -> tuple[fs.FileSystem, str]:
         raise InputError(f"{base}: after '?', a URI may only set {', '.join(OPTIONS)}")
     if {"", ".", ".."} & {bucket, *key}:
         raise InputError(f"{base} has an empty, '.' or '..' part: write {scheme}://BUCKET/FOLDER")
-    make = _s3 if scheme == "s3" else _gcs
-    return make(bucket, **_environment(scheme) | options), "/".join([bucket, *key])
+    if scheme == "s3":
+        return _s3(bucket, **_aws_options() | options), path.rstrip("/")
+    return _gcs(bucket, **options), path.rstrip("/")
 
 
 def exists(location: str) -> bool:
@@ -75,13 +77,13 @@ def sha256(location: str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _environment(scheme: str) -> dict[str, str]:
+def _aws_options() -> dict[str, str]:
     """The options that AWS's own variables set. Arrow finds the credentials by itself."""
     found = {
         "endpoint_override": os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL"),
         "region": os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION"),
     }
-    return {name: value for name, value in found.items() if value and scheme == "s3"}
+    return {name: value for name, value in found.items() if value}
 
 
 @cache  # a new client means new connections, and on AWS a look-up of the bucket's region
@@ -94,8 +96,8 @@ def _s3(bucket: str, anonymous: str = "", region: str | None = None, **options: 
                 f"cannot find s3://{bucket} on AWS ({error}): check its name and the network, or "
                 "set AWS_ENDPOINT_URL for another store"
             ) from error
-    if _patient:
-        options["retry_strategy"] = fs.AwsDefaultS3RetryStrategy(PATIENT_S3_RETRIES)
+    if _long_retries:
+        options["retry_strategy"] = fs.AwsDefaultS3RetryStrategy(LONG_S3_ATTEMPTS)
     return _S3(
         anonymous=anonymous.lower() == "true",
         region=region or "us-east-1",
@@ -107,15 +109,15 @@ def _s3(bucket: str, anonymous: str = "", region: str | None = None, **options: 
 
 @cache
 def _gcs(bucket: str, anonymous: str = "", region: str | None = None, **options: str) -> "_Gcs":
-    patience = timedelta(seconds=PATIENT_GCS_SECONDS if _patient else GCS_RETRY_SECONDS)
-    return _Gcs(anonymous=anonymous.lower() == "true", retry_time_limit=patience, **options)
+    limit = timedelta(seconds=LONG_GCS_RETRY_SECONDS if _long_retries else GCS_RETRY_SECONDS)
+    return _Gcs(anonymous=anonymous.lower() == "true", retry_time_limit=limit, **options)
 
 
 class _Explained:
     """The calls that raycert makes on an object store, with a remedy in each error."""
 
     scheme: str
-    settings: str
+    settings: str  # what a user should check, besides the bucket and the network
 
     def get_file_info(self, path: str | fs.FileSelector) -> Any:
         return self._call("get_file_info", path)
@@ -123,15 +125,12 @@ class _Explained:
     def open_input_file(self, path: str) -> Any:
         return self._call("open_input_file", path)
 
-    def open_input_stream(self, path: str, **options: Any) -> Any:
-        return self._call("open_input_stream", path, **options)
-
     def delete_file(self, path: str) -> Any:
         return self._call("delete_file", path)
 
     @contextmanager
     def open_output_stream(self, path: str, **options: Any) -> Iterator[pa.NativeFile]:
-        # The request is made when the stream closes.
+        # Closing the stream is what sends the request, so its errors need explaining too.
         with self._explaining(path), self._call("open_output_stream", path, **options) as stream:
             yield stream
 
@@ -146,6 +145,7 @@ class _Explained:
         except (FileNotFoundError, StoreError):
             raise
         except (OSError, pa.ArrowException) as error:
+            # Arrow wraps the store's own words: "... operation: WORDS (Request ID: ...)".
             said = str(error).rpartition(" operation: ")[2].partition(" (Request ID")[0]
             cause = " ".join(said.split()).rstrip(".")
             if "ACCESS_DENIED" in str(error):

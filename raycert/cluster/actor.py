@@ -1,4 +1,4 @@
-"""The Ray actor round a worker."""
+"""The Ray actor that holds a worker."""
 
 import platform
 from importlib import metadata
@@ -24,7 +24,7 @@ class Actor:
             )
         from raycert.sampling.host import Host  # the driver never needs torch
 
-        locations.wait_out_outages()
+        locations.use_long_retries()
         try:
             self._host = Host(gpus, batch_size, threads)
         except InputError as error:

@@ -21,16 +21,18 @@ class Need(NamedTuple):
         by_cpus = int(node.get("CPU", 0) // self.cpus)
         if not self.gpus:
             return by_cpus
-        # A fraction never spans two GPUs.
-        return min(by_cpus, int(node.get("GPU", 0)) * int(1 / self.gpus + 1e-9))
+        per_gpu = int(1 / self.gpus + 1e-9)  # a worker's fraction never spans two GPUs
+        return min(by_cpus, int(node.get("GPU", 0)) * per_gpu)
 
 
 def need_of(resources: Resources, nodes: list[Node], before: Need | None = None) -> Need:
     """Unless the sweep says, a worker takes a GPU from when the cluster first shows one.
 
-    It never goes back: with every GPU pre-empted, a wait is better than a crawl on the CPUs.
+    It never goes back to CPUs: if every GPU is pre-empted, waiting for one is the quicker way.
     """
     gpus = resources.gpus_per_worker
     if gpus is None:
-        gpus = float(bool(before and before.gpus) or any(node.get("GPU") for node in nodes))
+        used_gpus = before is not None and before.gpus > 0
+        has_gpus = any(node.get("GPU") for node in nodes)
+        gpus = 1.0 if used_gpus or has_gpus else 0.0
     return Need(resources.cpus_per_worker or 1, gpus)

@@ -11,7 +11,7 @@ from raycert.errors import InputError, RaycertError
 from raycert.sweep.sweep import Resources
 from raycert.work import Pool
 
-KNOCK_SECONDS = 10
+CONNECT_SECONDS = 10
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def _join() -> str:
             f"the Ray cluster at {address} does not accept this process: give it the "
             "RAY_AUTH_TOKEN and RAY_AUTH_MODE that 'ray start' had"
         ) from error
-    except (ConnectionError, RuntimeError) as error:  # the latter: another Ray or Python
+    except (ConnectionError, RuntimeError) as error:  # RuntimeError: versions differ
         raise RaycertError(
             f"cannot join the Ray cluster at {address} ({' '.join(str(error).split())}): run this "
             "on one of its nodes and with its Python, or use --address http://HEAD:8265"
@@ -71,10 +71,11 @@ def _live_address() -> str:
     try:
         address = str(canonicalize_bootstrap_address("auto"))
         host, _, port = address.rpartition(":")
-        socket.create_connection((host.strip("[]"), int(port)), KNOCK_SECONDS).close()
+        socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
     except (OSError, ValueError) as error:
+        where = f"at {address}" if address else "on this node"
         raise RaycertError(
-            f"no Ray cluster runs {f'at {address}' if address else 'on this node'}: start one with "
-            "'ray start', correct RAY_ADDRESS, or leave out --address"
+            f"no Ray cluster runs {where}: start one with 'ray start', correct RAY_ADDRESS, or "
+            "leave out --address"
         ) from error
     return address

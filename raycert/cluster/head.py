@@ -128,6 +128,7 @@ def _token() -> str:
         raise InputError(f"RAY_AUTH_TOKEN_PATH names {named}, which is no file: correct it")
     if not token:
         token = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
-    if not re.fullmatch(r"[ -~]*", token := token.strip()):
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()):
         raise InputError(f"the Ray token is not one line of plain text: {_TOKEN_REMEDY}")
     return token

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import signal
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -18,15 +19,16 @@ from raycert.errors import InputError, Interrupted, RaycertError
 
 POLL_SECONDS = 0.5
 LOG_BYTES_PER_SECOND = 100_000  # the log comes whole each time, so a long one is asked for less
-SILENCE_SECONDS = 120.0
-STOPPED = 143
+SILENCE_SECONDS = 120.0  # for how long the head may give no answer
+# The exit codes of a driver that a signal stopped.
+STOP_SIGNALS = {128 + number: number for number in (signal.SIGINT, signal.SIGTERM)}
 
-_RAYS_OWN = re.compile(r"^Running entrypoint for job |\tINFO job_manager\.py")
+_RAYS_OWN_LINE = re.compile(r"^Running entrypoint for job |\tINFO job_manager\.py")
 _UNDER_WAY = ("PENDING", "RUNNING")
 # Anyone with the token can read these back, so nothing of this machine's environment goes in.
 _VARIABLES = {
     "RAY_JOB_STOP_WAIT_TIME_S": "30",  # time to store the last votes; Ray gives 3 s
-    # `worker_process_setup_hook` as Ray passes it on, which alone reaches the job's supervisor.
+    # Ray's internal form of `worker_process_setup_hook`. Only this one reaches the supervisor.
     "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR": f"{SCRIPT}.note_python",
 }
 
@@ -41,9 +43,9 @@ class Ending:
 
 class RayJob:
     def __init__(self, head: Head, upload: Upload, tell: Tell) -> None:
-        """Start the job. If the very same one is under way, this stands for that one."""
+        """Start the job or, if the very same upload is already running, attach to that job."""
         self._head, self._tell = head, tell
-        self._told = 0  # lines of the log
+        self._lines_relayed = 0
         archive = upload.archive()
         if running := self._under_way(package_uri(archive)):
             self.name = running
@@ -75,7 +77,7 @@ class RayJob:
         """Relay the job's progress until it ends. A job that ends without results raises."""
         with self._saying_on_interrupt("is still running"):
             while True:
-                state, log = self._look()
+                state, log = self._poll()
                 ended = state["status"] not in _UNDER_WAY
                 progress, _, conclusion = log.partition(f"{CONCLUSION}\n")
                 self._relay(progress, whole=ended)
@@ -90,7 +92,7 @@ class RayJob:
                 return str(job["submission_id"])
         return None
 
-    def _look(self) -> tuple[dict[str, Any], str]:
+    def _poll(self) -> tuple[dict[str, Any], str]:
         """The job's state and then its log, which is therefore whole if the job has ended."""
         deadline = time.monotonic() + SILENCE_SECONDS
         while True:
@@ -109,16 +111,17 @@ class RayJob:
 
     def _relay(self, progress: str, whole: bool) -> None:
         *lines, unfinished = progress.split("\n")
-        lines += [unfinished] if whole and unfinished else []
-        for line in lines[self._told :]:
-            if not _RAYS_OWN.search(line):
+        if whole and unfinished:
+            lines.append(unfinished)
+        for line in lines[self._lines_relayed :]:
+            if not _RAYS_OWN_LINE.search(line):
                 self._tell(line.expandtabs())
-        self._told = max(self._told, len(lines))
+        self._lines_relayed = max(self._lines_relayed, len(lines))
 
     def _ending(self, state: dict[str, Any], conclusion: str) -> Ending:
-        code = state.get("driver_exit_code")
-        if state["status"] == "STOPPED" or code in (130, STOPPED):
-            stop = Interrupted((code if code == 130 else STOPPED) - 128)
+        code: Any = state.get("driver_exit_code")  # None if the driver never ran, or was lost
+        if state["status"] == "STOPPED" or code in STOP_SIGNALS:
+            stop = Interrupted(STOP_SIGNALS.get(code, signal.SIGTERM))
             stop.args = (f"Job {self.name} was stopped. The same command resumes the sweep.",)
             raise stop
         if conclusion.startswith("Error: "):
@@ -126,18 +129,21 @@ class RayJob:
             raise (InputError if code == 2 else RaycertError)(f"on the cluster: {error}")
         if code == 0 or (conclusion and code == 1):
             return Ending(code, conclusion)
-        said = str(state.get("message")).partition("\n")[0]
-        cause = {None: said, -9: "killed, perhaps for want of memory"}.get(
-            code, f"exit code {code}"
-        )
+        cause = f"exit code {code}"
+        if code is None:
+            cause = str(state.get("message")).partition("\n")[0]
+        elif code == -9:  # SIGKILL
+            cause = "killed, perhaps for want of memory"
         raise RaycertError(
             f"job {self.name} failed ({cause}). What was stored is intact: the same command resumes"
         )
 
     @contextmanager
-    def _saying_on_interrupt(self, fate: str) -> Iterator[None]:
+    def _saying_on_interrupt(self, situation: str) -> Iterator[None]:
         try:
             yield
         except KeyboardInterrupt as stop:
-            stop.args = stop.args or (f"Interrupted. Job {self.name} {fate}.\n{self.directions}",)
+            stop.args = stop.args or (
+                f"Interrupted. Job {self.name} {situation}.\n{self.directions}",
+            )
             raise

@@ -41,8 +41,8 @@ def private_environment(home: Path) -> dict[str, str]:
 
 @contextmanager
 def short_temp_folder() -> Iterator[Path]:
-    fits = len(os.fsencode(tempfile.gettempdir())) + len("/raycert-12345678") <= LONGEST_TEMP_FOLDER
-    parent = None if fits else "/tmp"
+    length = len(os.fsencode(tempfile.gettempdir())) + len("/raycert-12345678")
+    parent = None if length <= LONGEST_TEMP_FOLDER else "/tmp"
     with tempfile.TemporaryDirectory("", "raycert-", parent, ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 

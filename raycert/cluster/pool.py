@@ -12,24 +12,27 @@ from ray.exceptions import ActorUnavailableError, RayError
 
 from raycert.cluster.actor import Actor
 from raycert.cluster.capacity import Need, Node, need_of
-from raycert.cluster.suspects import Suspects
+from raycert.cluster.pauses import NodePauses
 from raycert.errors import InputError, RaycertError
 from raycert.sweep.sweep import Resources
 from raycert.work import Answer, CellError, Job, Lost, Outcome
 
 POLL_SECONDS = 0.2
-CENSUS_SECONDS = 1.0
-STARTS_PER_CENSUS = 100  # asking for a thousand actors at once would hold up the rest
-FAILED_STARTS = 8  # in a row, beyond one for each actor asked for, with no worker alive
-QUIET_SECONDS = 30.0  # actors that fit and take longer than this are waiting for other jobs
+RESIZE_SECONDS = 1.0
+STARTS_PER_RESIZE = 100  # asking for a thousand actors at once would hold up the rest
+# With no worker alive, give up after this many failed starts beyond one for each actor that fits.
+SPARE_STARTS = 8
+START_SECONDS = 30.0  # an actor that fits and takes longer to start is waiting for other jobs
 
 
 @dataclass(eq=False)
 class _Slot:
+    """One actor, and what the pool knows of it."""
+
     actor: Any
     need: Need
     node: str | None = None  # known once the actor has answered
-    held: str | None = None
+    loaded: str | None = None  # the id of the classifier that it has in memory
     job: Job | None = None
     deadline: float = math.inf
 
@@ -42,16 +45,16 @@ class RayPool:
         self._remote: Any = ray.remote(Actor)
         self._version = metadata.version("raycert")
         self._need, self._room = need_of(resources, _nodes()), 0
-        # Each slot is in one of the four below. Resting and unfit actors are kept alive, or Ray
-        # would put their replacements on the same node.
         self._slots: set[_Slot] = set()
+        # Each slot is in one of the four below. Paused and unusable actors are kept alive, or Ray
+        # would put their replacements on the same node.
         self._calls: dict[Any, _Slot] = {}
         self._idle: list[_Slot] = []
-        self._resting: list[_Slot] = []
-        self._unfit: dict[_Slot, InputError] = {}
-        self._suspects = Suspects()
-        self._census_at = 0.0
-        self._deserted_since: float | None = None
+        self._paused: list[_Slot] = []
+        self._unusable: dict[_Slot, InputError] = {}
+        self._pauses = NodePauses()
+        self._resize_at = 0.0
+        self._no_workers_since: float | None = None
         self._told: set[str] = set()
         self._failed_starts = 0
         if local:
@@ -62,15 +65,16 @@ class RayPool:
         return max(1, min(len(self._slots), self._room))
 
     def step(self, next_job: Callable[[str | None], Job | None]) -> list[Outcome]:
-        if census := time.monotonic() >= self._census_at:
-            self._census()
-        while self._idle and (job := next_job(self._idle[-1].held)):
+        resize_is_due = time.monotonic() >= self._resize_at
+        if resize_is_due:
+            self._resize()
+        while self._idle and (job := next_job(self._idle[-1].loaded)):
             slot = self._idle.pop()
-            slot.job, slot.held = job, job.cell.classifier_id
-            self._expect(slot.actor.run.remote(job), slot)
-        # Answers are read before deadlines, in case it was the driver that stalled.
+            slot.job, slot.loaded = job, job.cell.classifier_id
+            self._watch(slot.actor.run.remote(job), slot)
+        # Answers are read first: if the driver stalled, an overdue call may well have ended.
         outcomes = [self._finish(call) for call in self._ended()]
-        if census:
+        if resize_is_due:
             outcomes += self._give_up_on_hung()
         return [outcome for outcome in outcomes if outcome]
 
@@ -78,7 +82,7 @@ class RayPool:
         for slot in self._slots:
             ray.kill(slot.actor)
 
-    def _expect(self, call: Any, slot: _Slot) -> None:
+    def _watch(self, call: Any, slot: _Slot) -> None:
         slot.deadline = time.monotonic() + self._resources.call_timeout
         self._calls[call] = slot
 
@@ -94,7 +98,7 @@ class RayPool:
         now = time.monotonic()
         hung = [call for call, slot in self._calls.items() if slot.deadline < now]
         reason = f"no answer within 'call_timeout', {self._resources.call_timeout:g} s"
-        return [self._lose(self._calls.pop(call), reason) for call in hung]
+        return [self._discard(self._calls.pop(call), reason) for call in hung]
 
     def _finish(self, call: Any) -> Outcome | None:
         slot = self._calls.pop(call)
@@ -102,16 +106,17 @@ class RayPool:
             result = ray.get(call, timeout=self._resources.call_timeout)
         except RayError as error:
             if slot.job:
-                self._call_the_roll()
-            return self._lose(slot, f"the worker died ({_cause(error)})")
+                self._ping_idle_actors()
+            return self._discard(slot, f"the worker died ({_cause(error)})")
         if isinstance(result, Lost):
             # A fresh process, since an error on a GPU can spoil every later call.
-            return self._lose(slot, result.reason)
-        job, slot.job, slot.deadline = slot.job, None, math.inf
+            return self._discard(slot, result.reason)
+        job = slot.job
+        slot.job, slot.deadline = None, math.inf
         if job:
             return self._answered(slot, job, result)
         if isinstance(result, InputError):
-            self._unfit[slot] = result
+            self._unusable[slot] = result
         else:
             slot.node, self._failed_starts = result, 0
             self._release(slot)
@@ -120,39 +125,40 @@ class RayPool:
     def _answered(self, slot: _Slot, job: Job, result: Answer | CellError) -> Outcome:
         outcome = Outcome(job, result)
         if isinstance(result, CellError) and not self._local:
-            reason, slot.held = f"on node {slot.node}: {result}", None
+            reason = f"on node {slot.node}: {result}"
+            slot.loaded = None
             outcome = Outcome(job, CellError(reason))
-            if self._suspects.takes_the_blame(str(slot.node), job, self._working_nodes()):
+            if self._pauses.pause_after_failure(str(slot.node), job, self._working_nodes()):
                 self._tell_once(f"Warning: {job.cell.title}: {reason}. Trying another node.")
                 outcome = Outcome(job, Lost(reason))
-            self._review()
+            self._reassign()
         self._release(slot)
         return outcome
 
     def _release(self, slot: _Slot) -> None:
         if slot.need != self._need:
             self._remove(slot)  # it was started before the cluster had a GPU
-        elif self._suspects.rests(slot.node):
-            self._resting.append(slot)
+        elif self._pauses.is_paused(slot.node):
+            self._paused.append(slot)
         else:
             self._idle.append(slot)
 
-    def _call_the_roll(self) -> None:
-        """A lost node's idle actors would each take the retry, and get its input blamed."""
+    def _ping_idle_actors(self) -> None:
+        """Find a lost node's other actors now, or each would use up one of the job's retries."""
         while self._idle:
             slot = self._idle.pop()
-            self._expect(slot.actor.ping.remote(), slot)
+            self._watch(slot.actor.ping.remote(), slot)
 
-    def _lose(self, slot: _Slot, reason: str) -> Outcome | None:
+    def _discard(self, slot: _Slot, reason: str) -> Outcome | None:
         self._remove(slot)
         if slot.job:
-            self._census_at = 0.0
+            self._resize_at = 0.0
             reason = f"{reason}, on node {slot.node}"
             self._tell(f"Warning: {slot.job.cell.title}: {reason}")
             return Outcome(slot.job, Lost(reason))
         if slot.node is None:
             self._failed_starts += 1
-            if self._failed_starts >= FAILED_STARTS + self._room and not self._working_nodes():
+            if self._failed_starts >= self._room + SPARE_STARTS and not self._working_nodes():
                 raise RaycertError(f"workers do not start: {reason}. Is raycert on every node?")
             self._tell_once(f"Warning: a worker did not start: {reason}")
         return None
@@ -161,64 +167,69 @@ class RayPool:
         ray.kill(slot.actor)  # `ray.cancel` does nothing to a call that hangs
         self._slots.remove(slot)
 
-    def _census(self) -> None:
+    def _resize(self) -> None:
         nodes = _nodes()
         self._need = need_of(self._resources, nodes, self._need)
-        self._room, asked = self._need.room(nodes), self._resources.workers
-        self._review()
+        self._room = self._need.room(nodes)
+        self._reassign()
+        wanted = self._resources.workers or self._room
         # On a cluster, actors that do not fit yet are what makes an autoscaler add nodes.
-        wanted = min(asked or self._room, self._room) if self._local else asked or self._room or 1
-        for _ in range(min(wanted - len(self._slots), STARTS_PER_CENSUS)):
+        wanted = min(wanted, self._room) if self._local else max(wanted, 1)
+        for _ in range(min(wanted - len(self._slots), STARTS_PER_RESIZE)):
             self._start_one()
-        self._mind_the_wait()
-        self._census_at = time.monotonic() + CENSUS_SECONDS
+        self._check_for_workers()
+        self._resize_at = time.monotonic() + RESIZE_SECONDS
 
-    def _review(self) -> None:
+    def _reassign(self) -> None:
         """Put each actor that has no call where it now belongs."""
-        idle, resting = self._idle, self._resting
-        self._idle, self._resting = [], []
+        idle, paused = self._idle, self._paused
+        self._idle, self._paused = [], []
         for slot in idle:
             self._release(slot)
-        for slot in resting:
-            if self._suspects.rests(slot.node):
-                self._resting.append(slot)
+        for slot in paused:
+            if self._pauses.is_paused(slot.node):
+                self._paused.append(slot)
             else:
-                self._expect(slot.actor.ping.remote(), slot)  # its node may have gone since
+                self._watch(slot.actor.ping.remote(), slot)  # its node may have gone since
 
     def _start_one(self) -> None:
         cpus, gpus = self._need
         slot = _Slot(self._remote.options(num_cpus=cpus, num_gpus=gpus).remote(), self._need)
         self._slots.add(slot)
-        use_gpus = gpus and self._resources.gpus_per_worker  # None: if torch can use it
+        # 0 means the CPU. None leaves it to the worker, which takes the GPU if torch can use it.
+        use_gpus = self._resources.gpus_per_worker if gpus else gpus
         start = slot.actor.start.remote(self._version, use_gpus, self._resources.batch_size, cpus)
         self._calls[start] = slot  # with no deadline: it may be waiting for a node
 
     def _working_nodes(self) -> set[str]:
         nodes = {slot.node for slot in self._slots}
-        return {node for node in nodes if node and not self._suspects.rests(node)}
+        return {node for node in nodes if node and not self._pauses.is_paused(node)}
 
-    def _mind_the_wait(self) -> None:
+    def _check_for_workers(self) -> None:
         """Ray would wait for ever, and all but silently, for resources that are not there."""
-        if self._unfit and len(self._unfit) == len(self._slots):
-            raise next(iter(self._unfit.values()))
+        errors = list(self._unusable.values())
+        if errors and len(errors) == len(self._slots):
+            raise errors[0]
         if self._working_nodes():
-            for error in self._unfit.values():
+            for error in errors:
                 self._tell_once(f"Warning: {error}. Other workers carry on.")
-            self._deserted_since = None
-            self._told.discard(self._waiting)
+            self._no_workers_since = None
+            self._told.discard(self._waiting_message)
             return
-        self._deserted_since = self._deserted_since or time.monotonic()
-        waited, limit = time.monotonic() - self._deserted_since, self._resources.wait_timeout
+        self._no_workers_since = self._no_workers_since or time.monotonic()
+        waited, limit = time.monotonic() - self._no_workers_since, self._resources.wait_timeout
+        if waited > limit and errors:
+            raise errors[0]
         if waited > limit:
-            raise next(iter(self._unfit.values()), None) or RaycertError(
+            raise RaycertError(
                 f"no worker started within 'wait_timeout', {limit:g} s: add a node with "
                 f"{self._need} free, or ask for less under 'resources'"
             )
-        if not self._room or waited > QUIET_SECONDS:
-            self._tell_once(self._waiting)
+        if not self._room or waited > START_SECONDS:
+            self._tell_once(self._waiting_message)
 
     @property
-    def _waiting(self) -> str:
+    def _waiting_message(self) -> str:
         return (
             f"Waiting up to {self._resources.wait_timeout:g} s for a node with {self._need} free."
         )

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 from ray.exceptions import ActorDiedError
 
+from raycert.cluster import pauses
 from raycert.cluster import pool as module
-from raycert.cluster import suspects
 from raycert.errors import InputError, RaycertError
 from raycert.sweep.sweep import Resources
 from raycert.work import CellError, Lost, Probe, Unit
@@ -88,7 +88,7 @@ def start(monkeypatch):
         ray = Ray(nodes)
         monkeypatch.setattr(module, "ray", ray)
         monkeypatch.setattr(module, "time", ray)
-        monkeypatch.setattr(suspects, "time", ray)
+        monkeypatch.setattr(pauses, "time", ray)
         pool = module.RayPool(Resources(**resources), ray.told.append, local=False)
         idle(pool)
         return ray, pool
@@ -156,7 +156,7 @@ def test_a_worker_that_failed_a_cell_comes_back(start):
     ray, pool = start(Node(1), Node(1, run=CellError("the store is down")))
     assert [type(result) for result in tries(pool)] == [Lost, str]
     ray.cluster[1].answers["run"] = "more votes"
-    ray.sleep(suspects.REST_SECONDS)
+    ray.sleep(pauses.PAUSE_SECONDS)
     idle(pool)
     assert {result for _, result in pool.step(lambda _: UNIT)} == {"votes", "more votes"}
 
