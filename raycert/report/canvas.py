@@ -19,6 +19,7 @@ from raycert.report.wording import printable
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 INK, MUTED = "#222222", "#666666"
 MOST_PANELS = 60
+CHARACTERS_PER_INCH = 15.5
 # In inches: a panel's axes, and the room that its labels take to the left and below.
 WIDTH, HEIGHT, LEFT, BELOW = 3.1, 2.15, 0.7, 0.85
 STYLE = {
@@ -55,7 +56,11 @@ class Canvas:
                 f"this figure would have {count} panels, and {MOST_PANELS} is the limit: choose "
                 "with --model, --measure, --certificate or --norm"
             )
-        across = min(norms if norms > 1 else 2 if count == 4 else 3, count, 3)
+        across = min(count, 3)
+        if norms > 1:
+            across = min(across, norms)  # a column for each norm
+        elif count == 4:
+            across = 2
         down = math.ceil(count / across)
         width, height = (1.5 * WIDTH, 1.35 * HEIGHT) if count == 1 else (WIDTH, HEIGHT)
         size = across * (width + LEFT), down * (height + BELOW) - BELOW / 2
@@ -63,28 +68,29 @@ class Canvas:
         self._figure.subplots_adjust(
             LEFT / size[0], BELOW / 2 / size[1], 1, 1, wspace=LEFT / width, hspace=BELOW / height
         )
-        self._keys: dict[str, Line2D] = {}
+        self._legend: dict[str, Line2D] = {}
         self.panels = [self._figure.add_subplot(down, across, at + 1) for at in range(count)]
-        self.remarks: list[str] = []
+        self.caption: list[str] = []
 
-    def key(self, label: str, **look: Any) -> None:
-        """Add a line to the legend, unless it has this label already."""
-        self._keys.setdefault(printable(label), Line2D([], [], **look))
+    def add_to_legend(self, label: str, **look: Any) -> None:
+        """A label that the legend has already is not added again."""
+        self._legend.setdefault(printable(label), Line2D([], [], **look))
 
-    def saved(self, file_format: str) -> bytes:
-        characters = int(self._figure.get_figwidth() * 15.5)
-        most = max(1, characters // (max(map(len, self._keys)) + 6))
+    def as_bytes(self, file_format: str) -> bytes:
+        characters = int(self._figure.get_figwidth() * CHARACTERS_PER_INCH)
+        most_columns = max(1, characters // (max(map(len, self._legend)) + 6))
+        rows = math.ceil(len(self._legend) / most_columns)
         legend = self._figure.legend(
-            list(self._keys.values()),
-            [textwrap.fill(label, characters - 10) for label in self._keys],
+            list(self._legend.values()),
+            [textwrap.fill(label, characters - 10) for label in self._legend],
             loc="upper center",
             bbox_to_anchor=(0.5 + LEFT / 5 / self._figure.get_figwidth(), 0),
-            ncols=math.ceil(len(self._keys) / math.ceil(len(self._keys) / most)),
+            ncols=math.ceil(len(self._legend) / rows),
             columnspacing=1.5,
             handlelength=2.4,
         )
         caption = Annotation(
-            textwrap.fill(printable(" ".join(self.remarks).strip()), int(characters * 1.15)),
+            textwrap.fill(printable(" ".join(self.caption).strip()), int(characters * 1.15)),
             xy=(0.5, 0),
             xycoords=legend,
             xytext=(0, -3),

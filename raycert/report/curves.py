@@ -18,7 +18,7 @@ from raycert.maths.reach import largest_radius
 from raycert.report.wording import noise_name
 from raycert.store.manifest import CellRecord, LogRecord
 
-NOT_CORRECT = -1.0  # under every radius that can be asked about
+NOT_CORRECT = -1.0  # the radius of a wrong answer or an abstention: below any that is asked about
 
 
 class Entry(NamedTuple):
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 class Curve:
     run: str
     cell: CellRecord | LogRecord
-    plan: pa.Table  # example and label and, but for a log, input_digest; sorted by example
+    plan: pa.Table  # example, label and input_digest (which a log lacks), sorted by example
     certificate: str
     norm: str
     alpha: float | None
@@ -44,8 +44,8 @@ class Curve:
     bound: str | None = None
     p_lower: Reals | None = None
     reach: float | None = None  # the largest radius that n could certify
-    vacuous: str | None = None
-    stopped_for: tuple[float, ...] | None = None
+    vacuous: str | None = None  # why the certificate gives radius 0 under this noise, if it does
+    stopped_for: tuple[float, ...] | None = None  # the radii that sampling stopped early for
 
     @property
     def imported(self) -> bool:

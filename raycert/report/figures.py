@@ -27,22 +27,23 @@ DASHES: dict[str, Any] = {
     "hockey_stick": (0, (8, 2)),
 }
 POINTS = 500
+ABOUT_DOTS = "Adaptive sampling stopped for the dots: the rest are lower bounds."
 
 
 def draw(report: Report, kind: str, file_format: str, *, intervals: bool = True) -> bytes:
     """The bytes of a PNG, PDF or SVG file. The same report gives the same bytes."""
     with style.context(["default", STYLE]):
-        return KINDS[kind](report, intervals).saved(file_format)
+        return KINDS[kind](report, intervals).as_bytes(file_format)
 
 
 def _curves(report: Report, intervals: bool) -> Canvas:
-    looks = _Looks(report.curves)
-    panels = _grouped(report.curves, lambda curve: (looks.facet(curve), curve.norm))
+    styling = _Styling(report.curves)
+    panels = _grouped(report.curves, lambda curve: (styling.panel_name(curve), curve.norm))
     canvas = Canvas(len(panels), len(report.grids))
-    for axes, ((facet, norm), curves) in zip(canvas.panels, panels.items(), strict=True):
-        radii = _radius_axes(axes, report, norm, _titled(facet, curves))
+    for axes, ((panel_name, norm), curves) in zip(canvas.panels, panels.items(), strict=True):
+        radii = _radius_axes(axes, report, norm, _titled(panel_name, curves))
         for curve in curves:
-            look = {"color": looks.color(curve), "ls": _dashes(curve)}
+            look = {"color": styling.color(curve), "ls": _dashes(curve)}
             found = shares(curve.certified(radii), len(curve.radii), curve.cell.examples)
             accuracy = _until_zero(found["certified_accuracy"])
             last = _last_stop(curve)
@@ -54,16 +55,16 @@ def _curves(report: Report, intervals: bool) -> Canvas:
                 reached = radii <= min(curve.radii.max(), last)
                 axes.fill_between(radii, low, high, reached, color=look["color"], alpha=0.11, lw=0)
             _mark_stops(axes, curve, look["color"])
-            canvas.key(looks.name(curve), color=look["color"])
+            canvas.add_to_legend(styling.name(curve), color=look["color"])
     if "certificate" in varying(report.curves):
         for dashes, alike in _grouped(report.curves, _dashes).items():
             names = dict.fromkeys(curve.certificate for curve in alike)
-            canvas.key(" or ".join(names), color=MUTED, ls=dashes)
-    canvas.remarks = _remarks(report.curves)
+            canvas.add_to_legend(" or ".join(names), color=MUTED, ls=dashes)
+    canvas.caption = _caption(report.curves)
     if intervals:
-        canvas.remarks.insert(1, "Bands: pointwise 95% intervals over the choice of test inputs.")
+        canvas.caption.insert(1, "Bands: pointwise 95% intervals over the choice of test inputs.")
     if any(curve.adaptive for curve in report.curves):
-        canvas.remarks.append("Adaptive sampling stopped for the dots: the rest are lower bounds.")
+        canvas.caption.append(ABOUT_DOTS)
     return canvas
 
 
@@ -82,13 +83,13 @@ def _envelopes(report: Report, _: bool) -> Canvas:
         radii = _radius_axes(axes, report, first.norm, _titled(title, envelope.levels))
         _draw_envelope(axes, envelope, radii, colors)
     for name, color in colors.items():
-        canvas.key(name, color=color, lw=2.6)
-    canvas.remarks = _remarks(curves)
-    canvas.remarks.insert(
+        canvas.add_to_legend(name, color=color, lw=2.6)
+    canvas.caption = _caption(curves)
+    canvas.caption.insert(
         1, "Thick: the best noise level at each radius. This envelope is no single classifier's."
     )
     if any(curve.adaptive for curve in curves):
-        canvas.remarks.append("Adaptive sampling stopped for the dots: the rest are lower bounds.")
+        canvas.caption.append(ABOUT_DOTS)
     return canvas
 
 
@@ -97,6 +98,7 @@ def _draw_envelope(axes: Axes, envelope: Envelope, radii: Reals, colors: dict[st
     for at, curve in enumerate(envelope.levels):
         color = colors[level_name(curve.cell)]
         accuracy = _until_zero(curve.certified(radii) / curve.cell.examples)
+        # One point further than it wins, or the thick line would break where the winner changes.
         wins = (winners == at) | (np.append(-1, winners[:-1]) == at)
         axes.plot(radii, accuracy, color=color, lw=0.8, alpha=0.6)
         axes.plot(radii, np.where(wins, accuracy, np.nan), color=color, lw=2.6, zorder=3)
@@ -108,26 +110,26 @@ def _p_lowers(report: Report, _: bool) -> Canvas:
     curves = [same[0] for same in _grouped(sampled, lambda c: (c.run, c.cell.cell_id)).values()]
     if not curves:
         raise InputError("imported logs hold no p_lower: plot their curves instead")
-    looks = _Looks(curves)
-    panels = _grouped(curves, looks.facet)
+    styling = _Styling(curves)
+    panels = _grouped(curves, styling.panel_name)
     canvas = Canvas(len(panels), 1)
     highest = max(np.nanmax(np.append(c.p_lower, 0.9)) for c in curves if c.p_lower is not None)
-    nines = math.ceil(-math.log10(1 - highest))
-    depth = np.linspace(math.log10(2), nines, POINTS)  # the axis is -log10(1 - p)
-    ticks = {math.log10(2): "0.5"} | {k: "0." + "9" * k for k in range(1, nines + 1)}
-    for axes, (facet, members) in zip(canvas.panels, panels.items(), strict=True):
-        axes.set(xlim=(depth[0], nines), ylim=(0, 100), title=_titled(facet, members))
+    most_nines = math.ceil(-math.log10(1 - highest))
+    nines = np.linspace(math.log10(2), most_nines, POINTS)  # the axis is -log10(1 - p)
+    ticks = {math.log10(2): "0.5"} | {k: "0." + "9" * k for k in range(1, most_nines + 1)}
+    for axes, (panel_name, members) in zip(canvas.panels, panels.items(), strict=True):
+        axes.set(xlim=(nines[0], most_nines), ylim=(0, 100), title=_titled(panel_name, members))
         axes.set(xlabel="lower bound p on the label's probability", ylabel="p_lower above p (%)")
         axes.set_xticks(list(ticks), list(ticks.values()))
         for curve in members:
             bounds = np.sort(np.nan_to_num(np.asarray(curve.p_lower)))
-            above = len(bounds) - np.searchsorted(bounds, 1 - 10**-depth, side="right")
-            axes.plot(depth, _until_zero(above / curve.cell.examples), color=looks.color(curve))
-            canvas.key(looks.name(curve), color=looks.color(curve))
-    canvas.remarks = _remarks(curves, ("certificate",))
-    canvas.remarks.insert(1, "The share of all examples that are correct with p_lower above p.")
+            above = len(bounds) - np.searchsorted(bounds, 1 - 10**-nines, side="right")
+            axes.plot(nines, _until_zero(above / curve.cell.examples), color=styling.color(curve))
+            canvas.add_to_legend(styling.name(curve), color=styling.color(curve))
+    canvas.caption = _caption(curves, ("certificate",))
+    canvas.caption.insert(1, "The share of all examples that are correct with p_lower above p.")
     if any(curve.adaptive for curve in curves):
-        canvas.remarks.append("Adaptive sampling stops early, so its curves are lower bounds.")
+        canvas.caption.append("Adaptive sampling stops early, so its curves are lower bounds.")
     return canvas
 
 
@@ -138,25 +140,25 @@ KINDS: dict[str, Callable[[Report, bool], Canvas]] = {
 }
 
 
-class _Looks:
+class _Styling:
     """A colour for each cell or, where colours run out, a panel for each model and measure."""
 
     def __init__(self, curves: Sequence[Curve]) -> None:
         self._labels = [name for name in varying(curves) if name != "certificate"] or ["model"]
         self._sizes_differ = len({examples_of(curve) for curve in curves}) > 1
-        self._faceted = len({name_of(curve, self._labels) for curve in curves}) > len(PALETTE)
-        self._by_level = "noise" in self._labels
-        ordered = sorted(curves, key=lambda c: c.cell.std or 0) if self._faceted else curves
+        too_many = len({name_of(curve, self._labels) for curve in curves}) > len(PALETTE)
+        self._color_by_level = too_many and "noise" in self._labels
+        ordered = sorted(curves, key=lambda c: c.cell.std or 0) if too_many else curves
         self._colors = colors_for(map(self.name, ordered))
 
-    def facet(self, curve: Curve) -> str:
-        if not (self._faceted and self._by_level):
+    def panel_name(self, curve: Curve) -> str:
+        if not self._color_by_level:
             return ""
         who = name_of(curve, [name for name in self._labels if name != "noise"])
         return ", ".join(filter(None, [who, curve.cell.measure]))
 
     def name(self, curve: Curve) -> str:
-        if self._faceted and self._by_level:
+        if self._color_by_level:
             return level_name(curve.cell) or "level unknown"
         name = name_of(curve, self._labels)
         if curve.missing:
@@ -212,14 +214,14 @@ def _titled(title: str, curves: Sequence[Curve]) -> str:
     return textwrap.fill(printable(title + incomplete), 50) if title else ""
 
 
-def _remarks(curves: Sequence[Curve], unsaid: Sequence[str] = ()) -> list[str]:
+def _caption(curves: Sequence[Curve], left_out: Sequence[str] = ()) -> list[str]:
     """First what all curves share, then what limits them."""
-    shared = in_common(curves, [*(varying(curves) or ["model"]), *unsaid])
-    remarks = [f"{shared}." if shared else ""]
+    shared = in_common(curves, [*(varying(curves) or ["model"]), *left_out])
+    sentences = [f"{shared}." if shared else ""]
     if any(curve.missing for curve in curves):
-        remarks.append("INCOMPLETE: examples with no result count as not certified.")
+        sentences.append("INCOMPLETE: examples with no result count as not certified.")
     if len(subsets(curves)) > 1:
-        remarks.append("The curves are not known to share the same examples.")
-    if any(curve.vacuous for curve in curves) and not unsaid:
-        remarks.append("kl and renyi give radius 0 under uniform noise.")
-    return remarks
+        sentences.append("The curves are not known to share the same examples.")
+    if any(curve.vacuous for curve in curves) and not left_out:
+        sentences.append("kl and renyi give radius 0 under uniform noise.")
+    return sentences

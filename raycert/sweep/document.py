@@ -37,10 +37,10 @@ def read_document(path: Path) -> tuple[Any, Lines]:
         if not isinstance(root, MappingNode):
             raise InputError(f"{path} is no sweep: it needs the keys output, dataset and models")
         # Walked before it is built, so that aliases cannot blow up into gigabytes.
-        _index(root, lines)
+        _walk(root, lines)
         return yaml.constructor.construct_document(root), lines
     except MarkedYAMLError as error:
-        # Text pasted from a web page has these, and YAML trips over them a line or more later.
+        # Text pasted from a web page has no-break spaces, and YAML blames a later line for them.
         if (at := content.find("\N{NO-BREAK SPACE}".encode())) >= 0:
             line = content.count(b"\n", 0, at) + 1
             raise InputError(f"{path}, line {line}: a no-break space: type a plain one") from None
@@ -53,16 +53,17 @@ def read_document(path: Path) -> tuple[Any, Lines]:
         raise InputError(f"{path} is not readable YAML ({cause}): save it as UTF-8 text") from None
 
 
-def _index(root: Node, lines: Lines) -> None:
+def _walk(root: Node, lines: Lines) -> None:
+    """Note the line of each key, mark keys and dates as text, and enforce the limits."""
     waiting: list[tuple[Key, Node, int]] = [((), root, 0)]
     values = 0
     while waiting:
         key, node, depth = waiting.pop()
-        children: list[tuple[Key, Node, Node]] = []  # key, where it stands, its value
+        children: list[tuple[Key, Node, Node]] = []  # a key, the node with its line, its value
         if isinstance(node, SequenceNode):
             children = [((*key, index), item, item) for index, item in enumerate(node.value)]
         elif isinstance(node, MappingNode):
-            children = [(_child(key, name, lines), name, value) for name, value in node.value]
+            children = [(_key_of(key, name, lines), name, value) for name, value in node.value]
         elif node.tag == "tag:yaml.org,2002:timestamp":
             node.tag = _AS_TEXT  # `output: 2026-03-01` names a folder
         values += len(children)
@@ -76,13 +77,13 @@ def _index(root: Node, lines: Lines) -> None:
             waiting.append((child, value, depth + 1))
 
 
-def _child(key: Key, name: Node, lines: Lines) -> Key:
+def _key_of(key: Key, name: Node, lines: Lines) -> Key:
     if not isinstance(name.value, str):
         raise InputError(
             f"{lines.file}, line {name.start_mark.line + 1}: a key must be a plain word: "
             "put a value that begins with { in quotes"
         )
-    if name.tag == _MERGE:
+    if name.tag == _MERGE:  # `<<: *defaults` adds its keys to the mapping that it stands in
         return key
     name.tag = _AS_TEXT  # a model may be called 0.25 or true
     return (*key, name.value)

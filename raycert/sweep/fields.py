@@ -112,13 +112,15 @@ def expanded(path: str | os.PathLike[str]) -> Path:
 
 def anchor(typed: str, info: ValidationInfo) -> str:
     """An absolute path or a URI. Relative paths start at the sweep file."""
-    # Only in a file, where YAML's escapes put them there. The path is not shown: it may be secret.
+    # In a file, YAML reads "C:\new" as holding a line break. The path may be secret: never show it.
     if info.context and re.search(r"[\x00-\x1f]", typed):
         raise ValueError("holds a control character: write it on one line, with / between folders")
     if "://" in typed:
         if not locations.is_uri(typed):
             raise ValueError("only s3:// and gs:// URIs can be reached: use one, or a local path")
-        if "@" in typed.split("/")[2] or re.search(r"[?&][^=&]*(secret|token|key)", typed, re.I):
+        has_user = "@" in typed.split("/")[2]
+        has_secret_option = re.search(r"[?&][^=&]*(secret|token|key)", typed, re.I)
+        if has_user or has_secret_option:
             raise ValueError("a URI may not hold credentials: put them in the environment")
         return typed
     folder = info.context.folder if info.context else Path.cwd()
@@ -130,8 +132,8 @@ def anchor_input(typed: str, info: ValidationInfo) -> str:
     path = anchor(typed, info)
     origin: Origin | None = info.context
     checkable = not locations.is_uri(path) and not PLACEHOLDER.search(typed)
-    wanted = origin is not None and not origin.may_be_absent(info.field_name or "", typed)
-    if checkable and wanted and not Path(path).exists():
+    required = origin is not None and not origin.may_be_absent(info.field_name or "", typed)
+    if checkable and required and not Path(path).exists():
         raise ValueError(missing(path, info.field_name))
     return path
 
@@ -139,10 +141,10 @@ def anchor_input(typed: str, info: ValidationInfo) -> str:
 def missing(path: str, key: str | None = None) -> str:
     if "{" in path:
         return f"{path} does not exist: only {{measure}}, {{scale}} and {{std}} are filled in"
-    return (
-        f"{path} does not exist: correct the path (a relative one starts at the sweep file)"
-        + ", or make the file with 'raycert train'" * (key == "weights")
-    )
+    remedy = "correct the path (a relative one starts at the sweep file)"
+    if key == "weights":
+        remedy += ", or make the file with 'raycert train'"
+    return f"{path} does not exist: {remedy}"
 
 
 def _anchor_builder(typed: str, info: ValidationInfo) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from raycert.errors import InputError
 
-Key = tuple[str | int, ...]
+Key = tuple[str | int, ...]  # the way to a value, such as ("noise", 0, "sigma")
 
 MAX_SHOWN = 50
 
@@ -24,22 +24,22 @@ class Lines:
     numbers: dict[Key, int] = field(default_factory=dict, compare=False)
 
     def error(self, problems: Iterable[Problem]) -> InputError:
-        found = sorted(dict.fromkeys(problems), key=lambda problem: self._number(problem.key))
-        told = [self._tell(problem) for problem in found[:MAX_SHOWN]]
+        found = sorted(dict.fromkeys(problems), key=lambda problem: self._line_of(problem.key))
+        told = [self._describe(problem) for problem in found[:MAX_SHOWN]]
         if len(found) > MAX_SHOWN:
             told.append(f"and {len(found) - MAX_SHOWN} more")
         if len(found) > 1:
             told.insert(0, f"{len(found)} mistakes")
         return InputError("\n  ".join(told))
 
-    def _number(self, key: Key) -> int:
+    def _line_of(self, key: Key) -> int:
         """The line of `key` or, when it is absent, of the section that should hold it."""
         while key and key not in self.numbers:
             key = key[:-1]
         return self.numbers.get(key, 1)
 
-    def _tell(self, problem: Problem) -> str:
-        place = self.file and f"{self.file}, line {self._number(problem.key)}"
+    def _describe(self, problem: Problem) -> str:
+        place = f"{self.file}, line {self._line_of(problem.key)}" if self.file else ""
         name = "".join(f"[{k}]" if isinstance(k, int) else f".{k}" for k in problem.key)
         return ": ".join(filter(None, [place, name.removeprefix("."), problem.text]))
 

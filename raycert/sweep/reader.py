@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from raycert.errors import InputError
 from raycert.sweep.document import read_document
 from raycert.sweep.fields import Origin, Section, expanded, suggest
 from raycert.sweep.problems import NO_LINES, Key, Lines, Problem
@@ -49,22 +48,18 @@ def validated(
     try:
         return kind.model_validate(content, context=origin)
     except ValidationError as error:
-        raise _explained(kind, error, lines) from None
-
-
-def _explained(kind: type[BaseModel], error: ValidationError, lines: Lines) -> InputError:
-    found = error.errors()
-    inner = {detail["loc"][:end] for detail in found for end in range(len(detail["loc"]))}
-    return lines.error(
+        details = error.errors()
+    # Pydantic also calls a list too short when its only item is bad. The item's mistake is enough.
+    parents = {detail["loc"][:end] for detail in details for end in range(len(detail["loc"]))}
+    raise lines.error(
         _problem(kind, detail, lines)
-        for detail in found
-        # A list whose only item is bad is also reported as empty.
-        if not (detail["type"] == "too_short" and detail["loc"] in inner)
-    )
+        for detail in details
+        if not (detail["type"] == "too_short" and detail["loc"] in parents)
+    ) from None
 
 
 def _problem(kind: type[BaseModel], detail: Any, lines: Lines) -> Problem:
-    key = tuple(part for part in detail["loc"] if part != "[key]")
+    key = tuple(part for part in detail["loc"] if part != "[key]")  # pydantic's own marker
     text = _REMEDIES.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
     if detail["input"] is None and key in lines.numbers:
         text = "has no value: give one, or remove the key"
@@ -77,22 +72,23 @@ def _problem(kind: type[BaseModel], detail: Any, lines: Lines) -> Problem:
 
 
 def _remedy_for_key(kind: type[BaseModel], key: Key) -> str:
-    homes = ["at the top level"] * (key[-1] in kind.model_fields) + [
-        "under a model" if name == "models" else f"under '{name}'"
-        for name, field in kind.model_fields.items()
-        if key[-1] in (_section_in(field.annotation) or Section).model_fields
-    ]
+    """Where an unknown key belongs or, if nowhere, which key was probably meant."""
+    homes = ["at the top level"] if key[-1] in kind.model_fields else []
+    for name, field in kind.model_fields.items():
+        section = _section_in(field.annotation)
+        if section and key[-1] in section.model_fields:
+            homes.append("under a model" if name == "models" else f"under '{name}'")
     if homes:
         return f"it belongs {' or '.join(homes)}"
     return suggest(key[-1], _section_at(kind, key[:-1]).model_fields)
 
 
 def _section_at(kind: type[BaseModel], key: Key) -> type[BaseModel]:
-    is_name = False
+    is_model_name = False  # a model may be called "noise", which is then no key
     for part in key:
-        if isinstance(part, str) and not is_name and part in kind.model_fields:
+        if isinstance(part, str) and not is_model_name and part in kind.model_fields:
             kind = _section_in(kind.model_fields[part].annotation) or kind
-        is_name = part == "models" and not is_name
+        is_model_name = part == "models" and not is_model_name
     return kind
 
 

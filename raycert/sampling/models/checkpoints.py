@@ -22,8 +22,9 @@ from raycert.sweep.model import Network
 
 _TOP = "."  # the name of the entry that is the file itself
 
-# Training scripts save their options and NumPy scores beside the weights. None of that is needed.
-_BYSTANDERS = [
+# Training scripts save their options and NumPy scores beside the weights. Their names are
+# read as a placeholder class, so such a file loads and none of its code runs.
+_IGNORED_OBJECTS = [
     (Inert, name)
     for name in (
         "argparse.Namespace",
@@ -43,7 +44,7 @@ def read_checked(location: str, digest: str | None) -> bytes:
     """The file's bytes, which are those that the cell was planned with."""
     with reading(location, "a model"):
         content = read_bytes(location)
-    if digest not in (None, hashlib.sha256(content).hexdigest()):
+    if digest is not None and digest != hashlib.sha256(content).hexdigest():
         raise usercode.changed(location)
     return content
 
@@ -68,7 +69,7 @@ def _unpickle(content: bytes, trusted: bool, real_module: Callable[[str], str]) 
     file = io.BytesIO(content)
     with warnings.catch_warnings(action="ignore"):
         if not trusted:
-            with torch.serialization.safe_globals([*_BYSTANDERS]):
+            with torch.serialization.safe_globals([*_IGNORED_OBJECTS]):
                 return torch.load(file, map_location="cpu", weights_only=True)
 
         class Unpickler(pickle.Unpickler):
@@ -103,40 +104,43 @@ def _refusal(location: str, error: Exception) -> InputError:
 
 def _state_dict(saved: Any, entry: str | None, location: str) -> Mapping[str, Any]:
     entries = _entries(saved)
+    choose_one = f"set 'entry' to one of {', '.join(entries)}"
     if entry and entry not in entries:
-        remedy = (
-            f"set 'entry' to one of {', '.join(entries)}"
-            if entries.keys() - {_TOP}
-            else "remove 'entry'"
-        )
+        has_named_entries = bool(entries.keys() - {_TOP})
+        remedy = choose_one if has_named_entries else "remove 'entry'"
         raise InputError(f"{location} has no entry '{entry}': {remedy}")
     if not entry and len(entries) > 1:
-        raise InputError(
-            f"{location} holds several sets of weights: set 'entry' to one of {', '.join(entries)}"
-        )
+        raise InputError(f"{location} holds several sets of weights: {choose_one}")
     if not entries:
         raise InputError(f"{location} holds no weights: save model.state_dict() in it")
     state = entries[entry or next(iter(entries))]
-    # A normaliser that was saved beside the entry is part of the model.
-    beside = saved if isinstance(saved, Mapping) else {}
-    pairs = (
-        pair for pair in NORMALIZER_KEYS if all(isinstance(beside.get(k), Tensor) for k in pair)
-    )
-    return {**state, **{key: beside[key] for key in next(pairs, ())}}
+    return {**state, **_normalizer_in(saved)}
+
+
+def _normalizer_in(saved: Any) -> dict[str, Tensor]:
+    """A normaliser that was saved beside the sets of weights. It is part of the model."""
+    if isinstance(saved, Mapping):
+        for pair in NORMALIZER_KEYS:
+            if all(isinstance(saved.get(key), Tensor) for key in pair):
+                return {key: saved[key] for key in pair}
+    return {}
 
 
 def _entries(saved: Any) -> dict[str, Mapping[str, Any]]:
     """Every set of weights, to two levels down."""
     found = {}
-    for key, value in saved.items() if isinstance(saved, Mapping) else ():
+    children = saved if isinstance(saved, Mapping) else {}
+    for key, value in children.items():
         if state := _weights_in(value):
             found[str(key)] = state
         elif isinstance(value, Mapping):
             found |= {f"{key}.{k}": state for k, v in value.items() if (state := _weights_in(v))}
-    own = _weights_in(saved) or {}
-    # Beside other entries, a tensor with a plain name is a generator's state or a list of losses.
-    if own and (not found or any(key.endswith("weight") for key in own)):
-        found[_TOP] = {key: value for key, value in own.items() if key not in found}
+    # Beside other entries, tensors at the top count only if they are named like a layer's.
+    # The rest are such things as a random generator's state, or a list of losses.
+    top = _weights_in(saved) or {}
+    named_like_layers = any(key.endswith("weight") for key in top)
+    if top and (named_like_layers or not found):
+        found[_TOP] = {key: value for key, value in top.items() if key not in found}
     return found
 
 
@@ -145,5 +149,5 @@ def _weights_in(value: Any) -> Mapping[str, Any] | None:
         value = value.state_dict()
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         return None
-    # Scalars alone are scores or counters.
-    return value if any(isinstance(item, Tensor) and item.ndim for item in value.values()) else None
+    has_arrays = any(isinstance(item, Tensor) and item.ndim for item in value.values())
+    return value if has_arrays else None  # scalars alone are scores or counters

@@ -11,7 +11,7 @@ from torch import Tensor, fx, nn
 from raycert.errors import InputError
 from raycert.sweep.model import NORMALIZERS, Normalize
 
-_TORCHS = vars(nn.Module()).keys()  # the attributes that every module has
+_ATTRIBUTES_OF_EVERY_MODULE = vars(nn.Module()).keys()
 
 
 class Normalizer(nn.Module):
@@ -97,9 +97,12 @@ def _tensors(module: nn.Module) -> dict[str, Tensor]:
     held: dict[str, Any] = dict(module.named_buffers())
     held |= module.state_dict()  # quantised layers show their weights only here
     for prefix, part in module.named_modules():
-        # What was assigned without being registered changes the votes no less.
-        held |= {f"{prefix}:{name}": it for name, it in vars(part).items() if name not in _TORCHS}
+        # A tensor kept as a plain attribute is in no state dict, and still changes the votes.
+        for name, value in vars(part).items():
+            if name not in _ATTRIBUTES_OF_EVERY_MODULE:
+                held[f"{prefix}:{name}"] = value
         if isinstance(part, torch.jit.ScriptModule) and part._c._has_method("forward"):
+            # Freezing a TorchScript module turns its weights into constants of its code.
             held[f"{prefix}:frozen"] = part.code_with_constants[1].const_mapping
     return dict(_leaves("", held))
 
@@ -110,13 +113,11 @@ def _leaves(name: str, value: Any, depth: int = 4) -> Iterator[tuple[str, Tensor
     elif isinstance(value, np.ndarray) and value.dtype.kind in "buif":
         yield name, torch.from_numpy(value.astype(np.float64, order="C"))
     elif isinstance(value, nn.Module):  # such as an ensemble's members in a plain list
-        yield from (
-            (f"{name}/{key}", tensor)
-            for key, tensor in value.state_dict().items()
-            if isinstance(tensor, Tensor)
-        )
+        for key, tensor in value.state_dict().items():
+            if isinstance(tensor, Tensor):
+                yield f"{name}/{key}", tensor
     elif depth and isinstance(value, dict | list | tuple):
         for at, key in enumerate(value):
             item = value[key] if isinstance(value, dict) else key
-            # Another kind of key may print with its address, which differs between processes.
+            # Only text names an item: other objects may print their address, which varies.
             yield from _leaves(f"{name}/{key if isinstance(key, str) else at}", item, depth - 1)

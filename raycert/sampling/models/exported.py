@@ -13,30 +13,30 @@ from raycert.errors import InputError
 from raycert.sampling.models.checkpoints import read_checked
 from raycert.sampling.models.classifier import tensor_in
 
-_ANY_BATCH = 2**31
+_LARGEST_BATCH = 2**31
 
 
 class Exported(nn.Module):
     """A program that takes batches of any size, whatever size it was exported for."""
 
-    def __init__(self, program: fx.GraphModule, least: int, most: int) -> None:
+    def __init__(self, program: fx.GraphModule, min_batch: int, max_batch: int) -> None:
         super().__init__()
-        self.program, self.least, self.most = program, least, most
+        self.program, self.min_batch, self.max_batch = program, min_batch, max_batch
         self.device = torch.device("cpu")
 
     def forward(self, x: Tensor) -> Tensor:
         if x.device != self.device:
-            self._follow(x.device)
-        return torch.cat([self._padded(part) for part in x.split(self.most)])
+            self._move_to(x.device)
+        return torch.cat([self._padded(part) for part in x.split(self.max_batch)])
 
     def _padded(self, x: Tensor) -> Tensor:
         rows = x.shape[0]
-        if rows < self.least:
-            x = torch.cat([x, x[:1].expand(self.least - rows, *x.shape[1:])])
+        if rows < self.min_batch:
+            x = torch.cat([x, x[:1].expand(self.min_batch - rows, *x.shape[1:])])
         # The program's `view` calls hold only for the strides that it was traced with.
         return tensor_in(self.program(x.contiguous()))[:rows]
 
-    def _follow(self, device: torch.device) -> None:
+    def _move_to(self, device: torch.device) -> None:
         """`to` moves neither the program's constants nor the devices written into its calls."""
 
         def moved(arg: Any) -> Any:
@@ -61,21 +61,23 @@ def load_exported(location: str, digest: str | None, shape: tuple[int, ...]) -> 
     program = _read(location, digest)
     names = program.graph_signature.user_inputs
     inputs = [node.meta.get("val") for node in program.graph.nodes if node.name in names]
-    if len(inputs) != 1 or not isinstance(traced := inputs[0], Tensor) or not traced.ndim:
+    traced = inputs[0] if len(inputs) == 1 else None
+    if not isinstance(traced, Tensor) or not traced.ndim:
         raise InputError(f"{location} must take one tensor, a batch of inputs: export it again")
     batch, *sides = traced.shape
-    if (
-        traced.dtype != torch.float32
-        or len(sides) != len(shape)
-        or any(
-            isinstance(side, int) and side != own for side, own in zip(sides, shape, strict=True)
-        )
-    ):
+    if traced.dtype != torch.float32 or not _accepts(sides, shape):
         raise InputError(
             f"{location} takes {traced.dtype} examples of shape {tuple(sides)}, but the dataset's "
             f"are torch.float32 of shape {shape}: export it again for those"
         )
     return Exported(move_to_device_pass(program, "cpu").module(), *_batch_range(program, batch))
+
+
+def _accepts(sides: list[Any], shape: tuple[int, ...]) -> bool:
+    """A side that was exported as dynamic is a symbol, not an int, and takes any length."""
+    return len(sides) == len(shape) and all(
+        side == length for side, length in zip(sides, shape, strict=True) if isinstance(side, int)
+    )
 
 
 def _read(location: str, digest: str | None) -> ExportedProgram:
@@ -97,4 +99,4 @@ def _batch_range(program: ExportedProgram, batch: Any) -> tuple[int, int]:
     if isinstance(batch, int):
         return batch, batch
     allowed = program.range_constraints[batch.node.expr]
-    return int(allowed.lower), int(min(allowed.upper, _ANY_BATCH))
+    return int(allowed.lower), int(min(allowed.upper, _LARGEST_BATCH))

@@ -11,6 +11,7 @@ from raycert.errors import InputError
 from raycert.sweep.model import Normalize
 
 _WRAPPERS = {"module", "_orig_mod"}  # DataParallel's and torch.compile's
+# The keys of a saved normaliser's mean and spread, and what turns that spread into a deviation.
 NORMALIZER_KEYS: dict[tuple[str, str], Callable[[Tensor], Tensor]] = {
     ("mu", "log_sig"): torch.exp,  # rs4a
     ("mu", "sigma"): torch.clone,
@@ -20,11 +21,12 @@ NORMALIZER_KEYS: dict[tuple[str, str], Callable[[Tensor], Tensor]] = {
 
 def match(saved: Iterable[str], own: Iterable[str]) -> dict[str, str]:
     """The saved key for each of a network's own, under the prefix that fits the most of them."""
-    bare = {key: _parts(key) for key in own}
-    levels = zip(*(parts[:-1] for parts in bare.values()), strict=False)
+    own_parts = {key: _parts(key) for key in own}
+    # The network may itself be wrapped, so the prefix that all its keys share is left out.
+    levels = zip(*(parts[:-1] for parts in own_parts.values()), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    wanted = {parts[shared:]: key for key, parts in bare.items()}
-    fits: dict[tuple[str, ...], dict[str, str]] = {}
+    wanted = {parts[shared:]: key for key, parts in own_parts.items()}
+    fits: dict[tuple[str, ...], dict[str, str]] = {}  # the matches under each saved prefix
     for key in saved:
         parts = _parts(key)
         for cut in range(len(parts)):
@@ -39,11 +41,12 @@ def load_into(network: nn.Module, saved: Mapping[str, Any], location: str) -> No
     found = match(saved, state)
     used = set(found.values())
     extra = [key for key in saved if key not in used]
-    is_inner = _are_inner(extra, found, network)
-    normalize = None if is_inner else _normalizer({key: saved[key] for key in extra}, location)
+    normalize = None
+    if not _belong_to_layers(extra, found, network):
+        normalize = _normalizer({key: saved[key] for key in extra}, location)
     # Batch norm's step counter plays no part in inference, and old checkpoints lack it.
     absent = [key for key in state if key not in found and not key.endswith("num_batches_tracked")]
-    misfits = [
+    wrong_shapes = [
         f"{key} is {_shape(saved[name])} in the file and {_shape(state[key])} in the network"
         for key, name in found.items()
         if not nn.parameter.is_lazy(state[key]) and _shape(saved[name]) != _shape(state[key])
@@ -51,7 +54,7 @@ def load_into(network: nn.Module, saved: Mapping[str, Any], location: str) -> No
     faults = {
         "only in the network: ": absent,
         "only in the file: ": [] if normalize else extra,
-        "": misfits,
+        "": wrong_shapes,
     }
     if told := [title + _some(keys) for title, keys in faults.items() if keys]:
         raise InputError(
@@ -72,26 +75,22 @@ def _parts(key: str) -> tuple[str, ...]:
     return (*(part for part in path if part not in _WRAPPERS), leaf)
 
 
-def _are_inner(extra: list[str], found: Mapping[str, str], network: nn.Module) -> bool:
+def _belong_to_layers(extra: list[str], found: Mapping[str, str], network: nn.Module) -> bool:
     """Whether leftover keys belong to a layer, and so cannot be a normaliser of the input."""
-    folders = {_parts(key)[:-1] for key in extra}
+    owners = {_parts(key)[:-1] for key in extra}
     layers = {_parts(name)[:-1] for key, name in found.items() if "." in key}
     leaves = [_parts(key)[-1] for key in extra]
-    return (
-        len(folders) > 1
-        or any(folder[: len(layer)] == layer for folder in folders for layer in layers)
-        or any(all(hasattr(part, leaf) for leaf in leaves) for part in network.modules())
-    )
+    inside_a_layer = any(owner[: len(layer)] == layer for owner in owners for layer in layers)
+    are_attributes = any(all(hasattr(part, leaf) for leaf in leaves) for part in network.modules())
+    return len(owners) > 1 or inside_a_layer or are_attributes
 
 
 def _normalizer(extra: dict[str, Any], location: str) -> Normalize | None:
     leaves = {key.rpartition(".")[2]: value for key, value in extra.items()}
     for (mean, spread), as_std in NORMALIZER_KEYS.items():
         if len(extra) == 2 and leaves.keys() == {mean, spread}:
-            means, stds = (
-                torch.as_tensor(leaves[key]).double().flatten() for key in (mean, spread)
-            )
-            stds = as_std(stds)
+            means = torch.as_tensor(leaves[mean]).double().flatten()
+            stds = as_std(torch.as_tensor(leaves[spread]).double().flatten())
             if not (means.isfinite().all() and stds.isfinite().all() and (stds > 0).all()):
                 raise InputError(
                     f"the normaliser saved in {location} is unusable: check its training"
