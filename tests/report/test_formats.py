@@ -8,11 +8,14 @@ import re
 import subprocess
 from fractions import Fraction
 
+import click
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from raycert.report import terminal
+from raycert.report.table import Row, Table, Value
 from raycert.report.wording import percent, printable, radius_name, rounded_down
 from tests.runs import Chosen, make_run, raycert, spread
 
@@ -100,3 +103,22 @@ def test_a_wide_table_folds_and_loses_no_number(tmp_path, columns):
         float(n) for at in range(4) for row in rows[at::4] for n in re.findall(r"\d+\.\d", row)
     ]
     assert shown == [2.5 * count for count in stored["certified"].to_pylist()]
+
+
+@pytest.mark.parametrize("term", ["xterm", "dumb"])
+def test_a_terminal_table_lines_up_digits_and_reads_no_markup(monkeypatch, term):
+    monkeypatch.setenv("TERM", term)
+    name = "[red]:smile:" + "x" * 90
+    rows = [
+        Row([name], [Value("5.0", "+", brief="1-9"), Value("7.5")]),
+        Row(["b"], [Value("10.0", best=True), Value("0.0")]),
+    ]
+    text = terminal.render([Table("Title", "", ["model"], ["0", "1"], rows)], [], width=200)
+    assert click.style("10.0", bold=True) in text
+    assert click.unstyle(text).splitlines()[2:] == [
+        "model".ljust(102) + "    0     1",
+        "-" * 113,
+        name + "  5.0+  7.5",
+        " " * 102 + "  1-9",
+        "b".ljust(102) + " 10.0   0.0",
+    ]
