@@ -14,6 +14,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -29,6 +30,7 @@ Kind = Literal["built_in", "torchvision", "timm", "exported", "file", "module"]
 
 _PRIVATE = "_raycert_builder_"  # how the name of each `_PrivatePackage` starts
 _package_numbers = itertools.count()
+_packages: dict[str, "_PrivatePackage"] = {}
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 # Installed modules that hold a builder, each with the source text that it was run from, if known.
 _imported: dict[str, tuple[str | None, ModuleType]] = {}
@@ -115,11 +117,11 @@ def load(build: str, digest: str | None = None) -> Callable[..., Any]:
 def module_beside(function: Callable[..., Any], name: str) -> str:
     """For unpickling: the name in `sys.modules` of what a loaded builder imports as `name`."""
     package = function.__module__.partition(".")[0]
-    if package not in _FINDER.packages:
+    if package not in _packages:
         return name
     if name == "__main__":
         return function.__module__
-    return f"{package}.{name}" if name in _FINDER.packages[package].names else name
+    return f"{package}.{name}" if name in _packages[package].names else name
 
 
 def changed(location: str) -> InputError:
@@ -262,7 +264,7 @@ def _run(source: _Source, module: ModuleType) -> None:
     exec(compile(source.text, source.path, "exec", dont_inherit=True), vars(module))
 
 
-class _PrivatePackage:
+class _PrivatePackage(Loader):
     """A builder's file and its siblings, imported as a package that nothing else can see.
 
     Research code is full of `utils.py` and `datasets.py`. Putting its folder on `sys.path` would
@@ -279,21 +281,21 @@ class _PrivatePackage:
         }
 
     def import_builder(self) -> ModuleType:
-        _FINDER.packages[self._package] = self
-        if _FINDER not in sys.meta_path:
-            sys.meta_path.insert(0, _FINDER)
+        _packages[self._package] = self
+        # One finder serves all packages. It stays, because a builder may import at any time.
+        if _PrivatePackage not in sys.meta_path:
+            sys.meta_path.insert(0, _PrivatePackage)
         return importlib.import_module(f"{self._package}.{next(iter(self._sources))}")
 
-    def spec_of(self, fullname: str) -> ModuleSpec | None:
-        name = fullname.partition(".")[2]
-        if name and name not in self.names:
+    @staticmethod
+    def find_spec(fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        top, _, name = fullname.partition(".")
+        package = _packages.get(top)
+        if package is None or (name and name not in package.names):
             return None
-        source = self._sources.get(name)
+        source = package._sources.get(name)
         is_package = source is None or (source.path.name == "__init__.py" and name != "__init__")
-        return ModuleSpec(fullname, self, is_package=is_package)  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
+        return ModuleSpec(fullname, package, is_package=is_package)
 
     def exec_module(self, module: ModuleType) -> None:
         if source := self._sources.get(module.__name__.partition(".")[2]):
@@ -313,20 +315,3 @@ class _PrivatePackage:
             return builtins.__import__(name, globals, locals, fromlist, level)
         module = builtins.__import__(f"{self._package}.{name}", fromlist=fromlist)
         return module if fromlist else sys.modules[f"{self._package}.{top}"]
-
-
-class _Finder:
-    """The one entry that raycert keeps on `sys.meta_path`. It answers for private packages alone.
-
-    It has to stay there, because a builder may import a sibling at any time, as in `forward`.
-    """
-
-    def __init__(self) -> None:
-        self.packages: dict[str, _PrivatePackage] = {}
-
-    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        package = self.packages.get(fullname.partition(".")[0])
-        return package.spec_of(fullname) if package else None
-
-
-_FINDER = _Finder()
