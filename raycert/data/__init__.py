@@ -1,4 +1,8 @@
-"""Datasets, read one example at a time. Only a builder or a download imports torch."""
+"""Reads a sweep's dataset, whatever it is stored as, one example at a time.
+
+`open_dataset` gives the `Examples`, and `survey` checks them before any is sampled. Other packages
+may also use the modules `files`, `placeholder` and `seeding`, the last of which imports torch.
+"""
 
 from raycert.data.examples import Example, Examples
 from raycert.data.named import describe, stored_files

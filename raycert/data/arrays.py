@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raycert.data.class_map import read_class_map
-from raycert.data.examples import CHUNK_BYTES, Example, Examples, Indices, Labels, Source, digest
+from raycert.data.examples import CHUNK_BYTES, Example, Examples, Indices, Labels, Storage, digest
 from raycert.data.files import reading
+from raycert.data.inputs import as_inputs, shaped
 from raycert.data.labels import as_labels, usable_labels
 from raycert.data.rows import Rows
-from raycert.data.values import as_inputs, shaped
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 
@@ -28,21 +28,22 @@ class Arrays(Examples):
         where: str,
         size: int,
         take: Take,
-        source: Source,
+        storage: Storage,
         layout: str | None = None,
-        first: int = 0,
+        first: int = 0,  # the first example that can be read
     ) -> None:
         if not size:
             raise InputError(f"{where} holds no examples: check how it was made")
         self._spec, self._where, self._take = spec, where, take
         self._layout = layout or spec.layout
-        self._names = read_class_map(spec.class_map)
+        self._class_map = read_class_map(spec.class_map)
         with reading(where, "a dataset"):
             sample, _ = take(np.array([first]))
-        self.size, self.source = size, source
+        self.size, self.storage = size, storage
         self.shape = shaped(sample, spec, self._layout, where).shape[1:]
-        self._chunk = max(1, CHUNK_BYTES // (4 * max(sample.size, math.prod(self.shape), 16)))
-        self._is_scaled = sample.dtype == np.uint8 and spec.bounds == (0, 1)
+        example_bytes = 4 * max(sample.size, math.prod(self.shape), 16)  # as float32
+        self._chunk_rows = max(1, CHUNK_BYTES // example_bytes)
+        self._is_divided_by_255 = sample.dtype == np.uint8 and spec.bounds == (0, 1)
 
     @classmethod
     def of(
@@ -65,21 +66,21 @@ class Arrays(Examples):
             with reading(where, "a dataset"):
                 return usable_labels(y[rows], read_class_map(spec.class_map))
 
-        source = Source(files, labels, check=check)
-        return cls(spec, where, x.shape[0], lambda rows: (x[rows], y[rows]), source, layout)
+        storage = Storage(files, labels, check=check)
+        return cls(spec, where, x.shape[0], lambda rows: (x[rows], y[rows]), storage, layout)
 
     def _read(self, index: int) -> Example:
         x, labels, digests = self._batch(np.array([index]))
         return Example(x[0], int(labels[0]), digests[0])
 
     def _survey(self, indices: Indices) -> tuple[Labels, list[str]]:
-        labels, digests, most = np.empty(len(indices), np.int64), [], np.float32(0)
-        for start in range(0, len(indices), self._chunk):
-            chunk = slice(start, start + self._chunk)
+        labels, digests, largest = np.empty(len(indices), np.int64), [], np.float32(0)
+        for start in range(0, len(indices), self._chunk_rows):
+            chunk = slice(start, start + self._chunk_rows)
             x, labels[chunk], found = self._batch(indices[chunk])
             digests += found
-            most = max(most, x.max())
-        if self._is_scaled and most == np.float32(1) / 255:
+            largest = max(largest, x.max())
+        if self._is_divided_by_255 and largest == np.float32(1) / 255:
             raise InputError(
                 f"{self._where} holds only 0 and 1, but as uint8, which is divided by 255: "
                 "store floats or booleans"
@@ -96,10 +97,10 @@ class Arrays(Examples):
                 f"has {self.shape}: give them all one shape (for images, see 'resize', 'crop' "
                 "and 'channels')"
             )
-        labels = as_labels(stored_labels, indices, self._names, self._where)
-        content, step = x.reshape(-1).data, x[0].size
+        labels = as_labels(stored_labels, indices, self._class_map, self._where)
+        content, row_size = x.reshape(-1).data, x[0].size
         digests = [
-            digest(label, content[row * step : (row + 1) * step])
+            digest(label, content[row * row_size : (row + 1) * row_size])
             for row, label in enumerate(labels.tolist())
         ]
         return x, labels, digests

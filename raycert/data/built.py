@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from raycert import usercode
-from raycert.data import columns, pictures
+from raycert.data import columns, decoding
 from raycert.data.arrays import Arrays
 from raycert.data.class_map import read_class_map
-from raycert.data.examples import NO_LABEL, Example, Examples, Indices, Labels, Source
+from raycert.data.examples import NO_LABEL, Example, Examples, Indices, Labels, Storage
 from raycert.data.labels import usable_labels
 from raycert.data.seeding import seeded
 from raycert.errors import InputError
@@ -28,22 +29,21 @@ def open_built(spec: Dataset) -> Examples:
         built = usercode.load(build)(**spec.args)
         if _is_pair_of_arrays(built):
             spec.refuse_unless(("layout", "class_map", "resize", "crop"), "a pair of arrays")
-            return Arrays.of(spec, build, _array(built[0]), _array(built[1]), files=0)
-        if isinstance(built, Mapping | str) or not (
-            hasattr(built, "__getitem__") and hasattr(built, "__len__")
-        ):
+            return Arrays.of(spec, build, _to_numpy(built[0]), _to_numpy(built[1]), files=0)
+        is_indexable = hasattr(built, "__getitem__") and hasattr(built, "__len__")
+        if isinstance(built, Mapping | str) or not is_indexable:
             raise InputError(
                 f"{build} returned a {type(built).__name__}: return a pair of arrays (x, y), or "
                 "a dataset that has a length and whose items are (input, label)"
             )
-        return _Items(spec, built)
+        return _MapStyleExamples(spec, built)
 
 
 def _is_pair_of_arrays(built: Any) -> bool:
     return isinstance(built, tuple | list) and len(built) == 2 and hasattr(built[0], "shape")
 
 
-def _array(value: Any) -> NDArray[Any]:
+def _to_numpy(value: Any) -> NDArray[Any]:
     if isinstance(value, torch.Tensor):
         return (value.float() if value.is_floating_point() else value).numpy(force=True)
     return np.asarray(value)
@@ -53,8 +53,8 @@ class _Unreadable(InputError):
     """The user's dataset raised for this example."""
 
 
-class _Items(Examples):
-    """A map-style dataset. Few of those are safe to share between threads."""
+class _MapStyleExamples(Examples):
+    """A user's dataset, read under a lock because few are safe to share between threads."""
 
     def __init__(self, spec: Dataset, dataset: Any) -> None:
         self._spec, self._dataset, self._lock = spec, dataset, threading.Lock()
@@ -68,10 +68,9 @@ class _Items(Examples):
                 f"{spec.build} gives another input each time example {first} is read: "
                 "remove its random augmentation"
             )
-        self.source = Source(files=0, labels=self._labels, has_costly_labels=True)
-        self._arrays = Arrays(
-            spec, str(spec.build), self.size, self._take, self.source, first=first
-        )
+        self.storage = Storage(files=0, labels=self._labels, has_costly_labels=True)
+        where = str(spec.build)
+        self._arrays = Arrays(spec, where, self.size, self._take, self.storage, first=first)
         self.shape = self._arrays.shape
 
     def _read(self, index: int) -> Example:
@@ -80,21 +79,17 @@ class _Items(Examples):
     def _survey(self, indices: Indices) -> tuple[Labels, list[str]]:
         labels, digests = np.full(len(indices), NO_LABEL), ["0" * 16] * len(indices)
         for row, index in enumerate(indices):
-            try:
+            with suppress(_Unreadable):
                 _, labels[row], digests[row] = self._read(int(index))
-            except _Unreadable:
-                continue
         return labels, digests
 
     def _labels(self, indices: Indices) -> Labels:
-        labels, names = np.full(len(indices), NO_LABEL), read_class_map(self._spec.class_map)
+        labels, class_map = np.full(len(indices), NO_LABEL), read_class_map(self._spec.class_map)
         for row, index in enumerate(indices):
-            try:
+            with suppress(InputError):
                 _, stored = self._item(int(index))
-            except InputError:
-                continue
-            if stored.size == 1:
-                (labels[row],) = usable_labels(stored.reshape(1), names)
+                if stored.size == 1:
+                    (labels[row],) = usable_labels(stored.reshape(1), class_map)
         return labels
 
     def _first_readable(self) -> int:
@@ -102,10 +97,9 @@ class _Items(Examples):
         for index in range(min(self.size, _MAX_FAILURES_IN_A_ROW)):
             try:
                 self._item(index)
+                return index
             except _Unreadable as error:
                 failures.append(error)
-            else:
-                return index
         raise failures[0]
 
     def _take(self, indices: Indices) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -115,23 +109,22 @@ class _Items(Examples):
 
     def _item(self, index: int) -> tuple[NDArray[Any], NDArray[Any]]:
         spec, where = self._spec, f"example {index} of {self._spec.build}"
-        with self._lock:
-            try:
-                with usercode.reporting(where):
-                    item = self._dataset[index]
-            except InputError as error:
-                raise _Unreadable(str(error)) from error
+        try:
+            with self._lock, usercode.reporting(where):
+                item = self._dataset[index]
+        except InputError as error:
+            raise _Unreadable(str(error)) from error
         if isinstance(item, Mapping):
             x = item[columns.choose(list(item), "x", spec.x, columns.INPUTS, where)]
             item = x, item[columns.choose(list(item), "y", spec.y, columns.LABELS, where)]
         if not isinstance(item, tuple | list) or len(item) < 2:
             raise InputError(f"{where} is a {type(item).__name__}: give a pair (input, label)")
         x, y = item[:2]
-        return self._pixels(x, where) if isinstance(x, Image.Image) else _array(x), _array(y)
+        return self._pixels(x, where) if isinstance(x, Image.Image) else _to_numpy(x), _to_numpy(y)
 
-    def _pixels(self, picture: Image.Image, where: str) -> NDArray[Any]:
-        channels = self._spec.channels or (1 if pictures.is_grey(picture) else 3)
+    def _pixels(self, image: Image.Image, where: str) -> NDArray[Any]:
+        channels = self._spec.channels or (1 if decoding.is_grey(image) else 3)
         try:
-            return np.asarray(pictures.with_channels(picture, channels))
-        except pictures.DAMAGE as error:
+            return np.asarray(decoding.with_channels(image, channels))
+        except decoding.ERRORS as error:
             raise _Unreadable(f"cannot read {where} ({error}): replace the image") from error

@@ -7,14 +7,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from raycert.data import columns
-from raycert.data.files import plain, read_bytes, reading, suffix
-from raycert.data.sheets import read_sheet, read_text
+from raycert.data.files import join_accents, read_bytes, read_csv, read_text, reading, suffix
 from raycert.errors import InputError
 
 Pairs = Iterable[tuple[str, int]]
 
 _INDEX_COLUMNS = ("index", "idx", "class_index", "class_idx", "class_id")
-_WHOLE = re.compile(r"(-?\d{1,9})(?:\.0*)?")
+_INTEGER = re.compile(r"(-?\d{1,9})(?:\.0*)?")
 
 
 class ClassMap:
@@ -26,14 +25,14 @@ class ClassMap:
         for name, index in pairs:
             if not 0 <= index < 2**31:
                 raise InputError(f"{location} gives '{name}' the index {index}: count from 0")
-            self._indices.setdefault(_spelling(name), set()).add(index)
+            self._indices.setdefault(_lookup_key(name), set()).add(index)
 
     def has(self, name: str) -> bool:
         """Whether the name stands for exactly one class."""
-        return len(self._indices.get(_spelling(name), ())) == 1
+        return len(self._indices.get(_lookup_key(name), ())) == 1
 
     def index(self, name: str) -> int:
-        found = sorted(self._indices.get(_spelling(name), ()))
+        found = sorted(self._indices.get(_lookup_key(name), ()))
         if len(found) > 1:
             raise InputError(
                 f"{self._location} gives '{name}' the indices {found[0]} and {found[1]}: keep one"
@@ -48,32 +47,34 @@ class ClassMap:
 def read_class_map(location: str | None) -> ClassMap | None:
     if location is None:
         return None
-    read = {".json": _from_json, ".txt": _from_lines}.get(suffix(location), _from_sheet)
+    read = {".json": _from_json, ".txt": _from_lines}.get(suffix(location), _from_csv)
     return ClassMap(location, read(location))
 
 
-def _spelling(name: str) -> str:
-    whole = _whole(name)
-    return plain(name).strip() if whole is None else str(whole)
+def _lookup_key(name: str) -> str:
+    whole = _as_integer(name)
+    return join_accents(name).strip() if whole is None else str(whole)
 
 
-def _whole(cell: object) -> int | None:
-    match = _WHOLE.fullmatch(str(cell).strip())
+def _as_integer(cell: object) -> int | None:
+    match = _INTEGER.fullmatch(str(cell).strip())
     return int(match[1]) if match else None
 
 
 def _from_json(location: str) -> Iterator[tuple[str, int]]:
     with reading(location, "JSON"):
-        # Pairs, because a dict would hide a name that is given twice.
+        # Objects are read as tuples of pairs, because a dict would hide a name that is given twice.
         content = json.loads(read_bytes(location), object_pairs_hook=tuple)
     if isinstance(content, tuple):
         content = dict(content).get("id2label", content)  # a Hugging Face config.json
     entries: Any = enumerate(content) if isinstance(content, list) else content
-    for key, value in entries if isinstance(content, list | tuple) else [(None, None)]:
+    if not isinstance(content, list | tuple):
+        entries = [(None, None)]  # a lone value, which the loop refuses
+    for key, value in entries:
         names = value if isinstance(value, list) else [value]
-        if (index := _whole(key)) is not None and all(isinstance(name, str) for name in names):
+        if (index := _as_integer(key)) is not None and all(isinstance(name, str) for name in names):
             yield from ((str(name), index) for name in names)
-        elif isinstance(key, str) and (index := _whole(value)) is not None:
+        elif isinstance(key, str) and (index := _as_integer(value)) is not None:
             yield key, index
         else:
             raise InputError(
@@ -85,7 +86,8 @@ def _from_json(location: str) -> Iterator[tuple[str, int]]:
 def _from_lines(location: str) -> Iterator[tuple[str, int]]:
     for index, line in enumerate(read_text(location).strip().splitlines()):
         words = line.split()
-        if not words or (len(words) > 1 and any(map(_WHOLE.fullmatch, words))):
+        gives_index = len(words) > 1 and any(map(_INTEGER.fullmatch, words))
+        if not words or gives_index:
             raise InputError(
                 f"{location}, line {index + 1}: a .txt class map has one name on every line, in "
                 "the order of the classes. To give indices, use a .csv file"
@@ -95,22 +97,23 @@ def _from_lines(location: str) -> Iterator[tuple[str, int]]:
             yield words[0], index
 
 
-def _from_sheet(location: str) -> Iterator[tuple[str, int]]:
-    rows = read_sheet(location)
-    has_index = (sum(map(bool, row)) > 1 and any(map(_WHOLE.fullmatch, row)) for _, row in rows)
-    start = next((at for at, is_data in enumerate(has_index) if is_data), None)
+def _from_csv(location: str) -> Iterator[tuple[str, int]]:
+    rows = read_csv(location)
+    is_entry = (sum(map(bool, row)) > 1 and any(map(_INTEGER.fullmatch, row)) for _, row in rows)
+    start = next((at for at, found in enumerate(is_entry) if found), None)
     if start is None:
         raise InputError(f"{location} is no class map: give each row a name and a class index")
     header = rows[start - 1][1] if start else []
-    named = columns.matching(header, _INDEX_COLUMNS)
-    numeric = [at for at, cell in enumerate(rows[start][1]) if _whole(cell) is not None]
-    if len(named) != 1 and len(numeric) != 1:
+    index_columns = columns.matching(header, _INDEX_COLUMNS)
+    number_columns = [at for at, cell in enumerate(rows[start][1]) if _as_integer(cell) is not None]
+    if len(index_columns) != 1 and len(number_columns) != 1:
         raise InputError(
             f"{location} has several columns of numbers: add a header that calls one 'index'"
         )
-    column = header.index(named[0]) if len(named) == 1 else numeric[0]
+    column = header.index(index_columns[0]) if len(index_columns) == 1 else number_columns[0]
     for line, row in rows[start:]:
-        if (index := _whole(row[column] if column < len(row) else "")) is None:
+        index = _as_integer(row[column]) if column < len(row) else None
+        if index is None:
             raise InputError(
                 f"{location}, line {line}: the class index is no whole number: correct it"
             )

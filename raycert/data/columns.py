@@ -11,15 +11,15 @@ LABELS = ("y", "label", "labels", "target", "targets", "class_index", "class_id"
 
 def matching(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
     """Those of `names` that are wanted, whatever their letter case and spacing."""
-    keys = {_key(name) for name in wanted}
-    return [name for name in names if _key(name) in keys]
+    simplified = {_simplified(name) for name in wanted}
+    return [name for name in names if _simplified(name) in simplified]
 
 
 def choose(
     names: Sequence[str], key: str, given: str | None, usual: Sequence[str], where: str
 ) -> str:
     """The name that the sweep's `key` gives or, without it, the only usual one."""
-    if (given or key) in names and names.count(given or key) == 1:
+    if names.count(given or key) == 1:
         return given or key
     found = matching(names, [given] if given else usual)
     if len(found) == 1:
@@ -29,5 +29,5 @@ def choose(
     raise InputError(f"{where} {cause}: set '{key}' to one of {', '.join(names[:20])}")
 
 
-def _key(name: str) -> str:
+def _simplified(name: str) -> str:
     return re.sub(r"[-_\s]", "", name).casefold()

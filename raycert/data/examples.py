@@ -28,12 +28,12 @@ class Shard(NamedTuple):
     rows: range  # of the whole dataset
 
 
-class Source(NamedTuple):
+class Storage(NamedTuple):
     """What the checks of a whole dataset need to know about how it is stored."""
 
     files: int
-    labels: Callable[[Indices], Labels]  # gives NO_LABEL for a bad one, and refuses none
-    has_costly_labels: bool = False  # each label comes only with its input
+    labels: Callable[[Indices], Labels]  # NO_LABEL where one is missing or no class index
+    has_costly_labels: bool = False  # whether reading a label means reading its input too
     check: Callable[[], None] = lambda: None  # refuses damaged or repeated files
     shards: Sequence[Shard] = ()
 
@@ -43,7 +43,7 @@ class Examples(ABC):
 
     size: int
     shape: tuple[int, ...]  # (channels, height, width), or (features,)
-    source: Source
+    storage: Storage
 
     def read(self, index: int) -> Example:
         """One example, as the model sees it before the noise. InputError if it is corrupt."""
@@ -64,7 +64,8 @@ class Examples(ABC):
 
     def _checked(self, indices: Sequence[int] | Indices) -> Indices:
         wanted = np.asarray(indices, dtype=np.int64)
-        if len(absent := wanted[(wanted < 0) | (wanted >= self.size)]):
+        absent = wanted[(wanted < 0) | (wanted >= self.size)]
+        if len(absent):
             raise InputError(
                 f"the dataset has {self.size:,} examples, so none is number {absent[0]}: "
                 "if it has changed, submit again"
@@ -73,7 +74,7 @@ class Examples(ABC):
 
 
 def digest(label: int, content: bytes | memoryview) -> str:
-    """Changing this orphans every stored vote."""
+    """Votes are stored under this, so a new formula would make every run sample again."""
     state = hashlib.sha256(b"%d:" % label)
     state.update(content)
     return state.hexdigest()[:16]

@@ -1,5 +1,7 @@
 """The files of a dataset, on a disk or in an object store."""
 
+import csv
+import io
 import os
 import unicodedata
 import zipfile
@@ -34,6 +36,32 @@ def read_bytes(location: str) -> bytes:
         return bytes(file.read())
 
 
+def read_text(location: str) -> str:
+    with reading(location, "text"):
+        content = read_bytes(location)
+    try:
+        return join_accents(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{location} is not in UTF-8: save it again as UTF-8") from None
+
+
+def read_csv(location: str) -> list[tuple[int, list[str]]]:
+    """Each row that is not empty, with its line number and without spaces around its cells."""
+    text = read_text(location)
+
+    def rows(separator: str) -> list[tuple[int, list[str]]]:
+        lines = io.StringIO(text, newline="")
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        found = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+        return [(line, row) for line, row in found if any(row)]
+
+    try:
+        # The separator that splits the most rows wins. Commas lose a tie, as names may hold them.
+        return max(map(rows, "\t;|,"), key=lambda table: sum(len(row) > 1 for _, row in table))
+    except csv.Error as error:
+        raise InputError(f"{location} is not a CSV file ({error}): save it again") from None
+
+
 def is_file(location: str) -> bool:
     filesystem, path = locations.resolve(location)
     return bool(filesystem.get_file_info(path).is_file)
@@ -46,23 +74,24 @@ def child(folder: str, name: str) -> str:
 
 def suffix(location: str) -> str:
     path = location.partition("?")[0] if locations.is_uri(location) else location
-    return os.path.splitext(path)[1].lower()  # noqa: PTH122 (called for each of a million files)
+    return os.path.splitext(path)[1].lower()  # noqa: PTH122 (pathlib is too slow for a million files)
 
 
-def plain(name: str) -> str:
-    """One spelling for accents: macOS stores them apart from their letters."""
+def join_accents(name: str) -> str:
+    """Join each accent to its letter. macOS stores the two apart, so equal names would differ."""
     return unicodedata.normalize("NFC", name)
 
 
-class Folder:
-    """What lies under a folder, less the hidden files that systems and editors leave there."""
+class Listing:
+    """The files under a folder, without the hidden files that systems and editors leave there."""
 
     def __init__(self, location: str) -> None:
         self.location = location
         self._filesystem, self._path = locations.resolve(location)
         self.files: list[str] = []  # relative, with forward slashes
         self.subfolders: list[str] = []  # at the top only
-        for name, is_folder in self._listed() if locations.is_uri(location) else self._walked():
+        entries = self._list_store() if locations.is_uri(location) else self._walk_disk()
+        for name, is_folder in entries:
             if any(map(_is_hidden, name.split("/"))):
                 continue
             if not is_folder:
@@ -70,24 +99,20 @@ class Folder:
             elif "/" not in name:
                 self.subfolders.append(name)
 
-    def read(self, name: str) -> bytes:
-        with self.open(name) as file:
-            return bytes(file.read())
-
     def open(self, name: str) -> pa.NativeFile:
         return self._filesystem.open_input_file(f"{self._path}/{name}")
 
-    def _listed(self) -> Iterator[tuple[str, bool]]:
+    def _list_store(self) -> Iterator[tuple[str, bool]]:
         for entry in self._filesystem.get_file_info(fs.FileSelector(self._path, recursive=True)):
             yield entry.path[len(self._path) + 1 :], entry.type == fs.FileType.Directory
 
-    def _walked(self, inner: str = "") -> Iterator[tuple[str, bool]]:
-        # Arrow's listing leaves out broken links, which would shrink the denominator unseen.
+    def _walk_disk(self, inner: str = "") -> Iterator[tuple[str, bool]]:
+        # Arrow's listing skips broken links, which would silently drop examples from the set.
         with os.scandir(f"{self._path}/{inner}") as entries:
             for entry in entries:
                 yield inner + entry.name, entry.is_dir()
                 if entry.is_dir() and not _is_hidden(entry.name):
-                    yield from self._walked(f"{inner}{entry.name}/")
+                    yield from self._walk_disk(f"{inner}{entry.name}/")
 
 
 def _is_hidden(name: str) -> bool:

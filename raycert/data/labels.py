@@ -12,17 +12,17 @@ from raycert.errors import InputError
 _MAX_LABEL = 2**31 - 1
 
 
-def as_labels(raw: NDArray[Any], indices: Indices, names: ClassMap | None, where: str) -> Labels:
-    """One class index for each of the examples at `indices`."""
-    if raw.size != len(indices):
+def as_labels(raw: NDArray[Any], rows: Indices, class_map: ClassMap | None, where: str) -> Labels:
+    """One class index for each of the examples at `rows`."""
+    if raw.size != len(rows):
         raise InputError(
             f"each label of {where} has shape {raw.shape[1:]}: store one class index for each "
             "example (of one-hot labels, their argmax)"
         )
     raw = raw.reshape(-1)
-    if names:
+    if class_map:
         distinct, inverse = np.unique(raw.astype(str), return_inverse=True)
-        return np.array([names.index(name) for name in distinct.tolist()], np.int64)[inverse]
+        return np.array([class_map.index(name) for name in distinct.tolist()], np.int64)[inverse]
     try:
         numbers = raw.astype(np.float64)
     except (TypeError, ValueError):
@@ -35,23 +35,23 @@ def as_labels(raw: NDArray[Any], indices: Indices, names: ClassMap | None, where
     if not good.all():
         at = good.argmin()
         raise InputError(
-            f"example {indices[at]} of {where} has the label {numbers[at]:g}: labels must be "
+            f"example {rows[at]} of {where} has the label {numbers[at]:g}: labels must be "
             "class indices, which are whole numbers from 0. Correct it, or add 'class_map'"
         )
     return numbers.astype(np.int64)
 
 
-def usable_labels(raw: NDArray[Any], names: ClassMap | None) -> Labels:
+def usable_labels(raw: NDArray[Any], class_map: ClassMap | None) -> Labels:
     """What `as_labels` gives, but with NO_LABEL for each label that it would refuse."""
-    is_numeric = raw.dtype.kind in "buif" and not names
+    is_numeric = raw.dtype.kind in "buif" and not class_map
     distinct, inverse = np.unique(raw if is_numeric else raw.astype(str), return_inverse=True)
-    if names:
-        found = [names.index(name) if names.has(name) else NO_LABEL for name in distinct.tolist()]
-        labels = np.array(found, np.int64)
+    if class_map:
+        names = distinct.tolist()
+        labels = np.array([class_map.index(x) if class_map.has(x) else NO_LABEL for x in names])
     else:
         numbers = np.array([_number(label) for label in distinct.tolist()])
-        labels = np.where(_is_class_index(numbers), numbers, NO_LABEL).astype(np.int64)
-    return labels[inverse.reshape(-1)]
+        labels = np.where(_is_class_index(numbers), numbers, NO_LABEL)
+    return labels.astype(np.int64)[inverse.reshape(-1)]
 
 
 def _number(label: Any) -> float:

@@ -14,42 +14,42 @@ from numpy.typing import NDArray
 from raycert import locations
 from raycert.data.arrays import Arrays
 from raycert.data.files import child, is_file, read_bytes, reading, suffix
-from raycert.data.inert import Inert
-from raycert.data.rows import Rows, unpacked
-from raycert.data.values import shaped
+from raycert.data.inputs import shaped
+from raycert.data.placeholder import Placeholder
+from raycert.data.rows import Rows, decompress
 from raycert.errors import InputError, RaycertError
 from raycert.sweep.dataset import Dataset
 
-Stored = tuple[Rows | NDArray[Any], Rows | NDArray[Any]]
+Stored = tuple[Rows | NDArray[Any], Rows | NDArray[Any]]  # inputs and labels
 
 
 def open_named(spec: Dataset, download: bool) -> Arrays:
-    known = _SETS[str(spec.name)]
+    named = _NAMED_SETS[str(spec.name)]
     if download and not stored_files(spec):
-        _download(spec, known)
+        _download(spec, named)
     if not (files := stored_files(spec)):
         raise InputError(
-            f"{spec.root} does not hold {spec.name} ({', '.join(known.files[spec.split])}): "
+            f"{spec.root} does not hold {spec.name} ({', '.join(named.files[spec.split])}): "
             "correct 'root', or let 'raycert submit' download it to a folder that every worker sees"
         )
     with reading(files[0], str(spec.name)):
-        return Arrays.of(spec, files[0], *known.read(files), len(files), layout="chw")
+        return Arrays.of(spec, files[0], *named.read(files), len(files), layout="chw")
 
 
 def describe(spec: Dataset) -> tuple[int, tuple[int, ...]] | None:
     """The size and shape of a named set that is yet to be downloaded. None for any other."""
     if spec.name is None or stored_files(spec):
         return None
-    known = _SETS[spec.name]
-    blank = np.zeros((1, *known.shape), np.uint8)
-    return known.sizes[spec.split], shaped(blank, spec, "chw", spec.name).shape[1:]
+    named = _NAMED_SETS[spec.name]
+    blank = np.zeros((1, *named.shape), np.uint8)
+    return named.sizes[spec.split], shaped(blank, spec, "chw", spec.name).shape[1:]
 
 
 def _read_idx(files: list[str]) -> Stored:
-    return _idx(files[0]), _idx(files[1])
+    return _open_idx(files[0]), _open_idx(files[1])
 
 
-def _idx(location: str) -> Rows:
+def _open_idx(location: str) -> Rows:
     def stream() -> Any:
         file = locations.open_file(location)
         return gzip.GzipFile(fileobj=file, mode="rb") if suffix(location) == ".gz" else file
@@ -60,26 +60,27 @@ def _idx(location: str) -> Rows:
             raise ValueError("it does not begin as one")
         shape = tuple(np.frombuffer(header, ">u4", count=header[3], offset=4).tolist())
 
-    def whole() -> Any:
+    def open_whole() -> Any:
         with reading(location, "an IDX file"):
-            return unpacked(stream()) if suffix(location) == ".gz" else stream()
+            return decompress(stream()) if suffix(location) == ".gz" else stream()
 
-    return Rows(whole, 4 + 4 * len(shape), np.dtype(np.uint8), shape)
+    return Rows(open_whole, 4 + 4 * len(shape), np.dtype(np.uint8), shape)
 
 
-class _CifarReader(pickle.Unpickler):
+class _CifarUnpickler(pickle.Unpickler):
     """CIFAR comes as pickles. Nothing that they name is imported or called."""
 
     def find_class(self, module: str, name: str) -> type:
         if module.partition(".")[0] != "numpy":
             raise ValueError(f"it asks to run {module}.{name}")
-        return Inert
+        return Placeholder
 
 
 def _cifar_batch(file: IO[bytes]) -> tuple[NDArray[Any], NDArray[Any]]:
     try:
-        batch = _CifarReader(file, encoding="bytes").load()
-        pixels = np.frombuffer(batch[b"data"].state[-1], np.uint8).reshape(-1, 3, 32, 32)
+        batch = _CifarUnpickler(file, encoding="bytes").load()
+        content = batch[b"data"].state[-1]  # a pickled array's state ends with its bytes
+        pixels = np.frombuffer(content, np.uint8).reshape(-1, 3, 32, 32)
         return pixels, np.array(batch.get(b"labels") or batch[b"fine_labels"])
     except (pickle.UnpicklingError, LookupError, TypeError, AttributeError) as error:
         raise ValueError("it is no batch of images") from error
@@ -104,8 +105,8 @@ def _read_svhn(files: list[str]) -> Stored:
         raise ValueError("it is no MATLAB file with X and y") from error
 
 
-class _Known(NamedTuple):
-    torchvision: str
+class _NamedSet(NamedTuple):
+    torchvision: str  # the name of its class there
     folder: str  # where torchvision puts the files, under the root
     files: dict[str, list[str]]
     sizes: dict[str, int]
@@ -114,24 +115,24 @@ class _Known(NamedTuple):
 
 
 _IDX = {
-    split: [f"{stem}-images-idx3-ubyte", f"{stem}-labels-idx1-ubyte"]
-    for split, stem in (("train", "train"), ("test", "t10k"))
+    "train": ["train-images-idx3-ubyte", "train-labels-idx1-ubyte"],
+    "test": ["t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"],
 }
 _MNIST = _IDX, {"train": 60_000, "test": 10_000}, (1, 28, 28), _read_idx
 _CIFAR = {"train": 50_000, "test": 10_000}, (3, 32, 32), _read_cifar
-_SETS = {
-    "mnist": _Known("MNIST", "MNIST/raw/", *_MNIST),
-    "fashion_mnist": _Known("FashionMNIST", "FashionMNIST/raw/", *_MNIST),
-    "cifar10": _Known(
+_NAMED_SETS = {
+    "mnist": _NamedSet("MNIST", "MNIST/raw/", *_MNIST),
+    "fashion_mnist": _NamedSet("FashionMNIST", "FashionMNIST/raw/", *_MNIST),
+    "cifar10": _NamedSet(
         "CIFAR10",
         "cifar-10-batches-py/",
         {"train": [f"data_batch_{number}" for number in range(1, 6)], "test": ["test_batch"]},
         *_CIFAR,
     ),
-    "cifar100": _Known(
+    "cifar100": _NamedSet(
         "CIFAR100", "cifar-100-python/", {"train": ["train"], "test": ["test"]}, *_CIFAR
     ),
-    "svhn": _Known(
+    "svhn": _NamedSet(
         "SVHN",
         "",
         {"train": ["train_32x32.mat"], "test": ["test_32x32.mat"]},
@@ -144,33 +145,33 @@ _SETS = {
 
 def stored_files(spec: Dataset) -> list[str]:
     """The split's files, in torchvision's layout or in the root itself. Empty if one is absent."""
-    known = _SETS[str(spec.name)]
-    endings = ("", ".gz") if known.read is _read_idx else ("",)
-    for folder in (known.folder, ""):
+    named = _NAMED_SETS[str(spec.name)]
+    endings = ("", ".gz") if named.read is _read_idx else ("",)
+    for folder in (named.folder, ""):
         files = []
-        for name in known.files[spec.split]:
+        for name in named.files[spec.split]:
             choices = (child(str(spec.root), folder + name + ending) for ending in endings)
             with reading(str(spec.root), "a folder"):
                 files += [location for location in choices if is_file(location)][:1]
-        if len(files) == len(known.files[spec.split]):
+        if len(files) == len(named.files[spec.split]):
             return files
     return []
 
 
-def _download(spec: Dataset, known: _Known) -> None:
+def _download(spec: Dataset, named: _NamedSet) -> None:
     if locations.is_uri(str(spec.root)):
         raise InputError(
             f"{spec.root} does not hold {spec.name}, which can be downloaded only to a local "
-            f"folder: copy its files there ({', '.join(known.files[spec.split])})"
+            f"folder: copy its files there ({', '.join(named.files[spec.split])})"
         )
     from torchvision import datasets
 
     split = {"split": spec.split} if spec.name == "svhn" else {"train": spec.split == "train"}
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            getattr(datasets, known.torchvision)(spec.root, download=True, **split)
+            getattr(datasets, named.torchvision)(spec.root, download=True, **split)
     except (OSError, RuntimeError) as error:
         raise RaycertError(
             f"could not download {spec.name} ({' '.join(str(error).split())}): try again, or put "
-            f"{', '.join(known.files[spec.split])} in {spec.root}"
+            f"{', '.join(named.files[spec.split])} in {spec.root}"
         ) from error

@@ -15,7 +15,7 @@ from raycert.data import columns
 from raycert.data.arrays import Arrays
 from raycert.data.examples import CHUNK_BYTES
 from raycert.data.files import reading
-from raycert.data.rows import Rows, unpacked
+from raycert.data.rows import Rows, decompress
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 
@@ -30,25 +30,25 @@ def open_npz(spec: Dataset, location: str) -> Arrays:
         x = columns.choose(names, "x", spec.x, columns.INPUTS, location)
         y = columns.choose(names, "y", spec.y, columns.LABELS, location)
         entries = [archive.infolist()[names.index(name)] for name in (x, y)]
-        inputs, labels = (_member(archive, entry, location) for entry in entries)
-        check = partial(_check_sums, archive, entries, location)
+        inputs, labels = (_array(archive, entry, location) for entry in entries)
+        check = partial(_verify, archive, entries, location)
         return Arrays.of(spec, location, inputs, labels, files=1, check=check)
 
 
-def _check_sums(archive: zipfile.ZipFile, entries: list[zipfile.ZipInfo], location: str) -> None:
+def _verify(archive: zipfile.ZipFile, entries: list[zipfile.ZipInfo], location: str) -> None:
     """zipfile compares a member with its checksum once it has been read to its end."""
     for entry in entries:
         if entry.compress_type != zipfile.ZIP_STORED:
-            continue  # it was read to its end when it was unpacked
+            continue  # it was checked when it was decompressed
         with reading(location, "an .npz archive"), archive.open(entry) as stream:
             while stream.read(CHUNK_BYTES):
                 pass
 
 
-def _member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, location: str) -> Rows | NDArray[Any]:
+def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, location: str) -> Rows | NDArray[Any]:
     with archive.open(entry) as stream:
-        is_short = npy.read_magic(stream) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+        is_version_1 = npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_version_1 else npy.read_array_header_2_0
         shape, is_column_major, dtype = read_header(stream)
         header_bytes = stream.tell()
     if dtype.hasobject:
@@ -56,10 +56,10 @@ def _member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, location: str) -> 
             f"{entry.filename} in {location} holds Python objects, and reading those can run "
             "code: save an array of numbers of one shape"
         )
-    if is_column_major:  # no row lies in one piece
+    if is_column_major:  # each row is scattered over the file, so read it all
         return np.asarray(npy.read_array(archive.open(entry), allow_pickle=False))
     if entry.compress_type != zipfile.ZIP_STORED:
-        return Rows(lambda: unpacked(archive.open(entry)), header_bytes, dtype, shape)
+        return Rows(lambda: decompress(archive.open(entry)), header_bytes, dtype, shape)
     file = locations.open_file(location)
     # A zip entry's own header is 30 bytes, ending with the lengths of two fields that follow it.
     fields = struct.unpack("<HH", file.read_at(4, entry.header_offset + 26))

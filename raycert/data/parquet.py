@@ -5,7 +5,7 @@ import re
 import threading
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -19,8 +19,8 @@ from raycert import locations
 from raycert.data import columns
 from raycert.data.arrays import Arrays
 from raycert.data.class_map import read_class_map
-from raycert.data.examples import CHUNK_BYTES, NO_LABEL, Examples, Indices, Labels, Shard, Source
-from raycert.data.files import Folder, child, reading
+from raycert.data.examples import CHUNK_BYTES, NO_LABEL, Examples, Indices, Labels, Shard, Storage
+from raycert.data.files import Listing, child, reading
 from raycert.data.images import Encoded, Images
 from raycert.data.labels import as_labels, usable_labels
 from raycert.data.shards import refuse_copied, refuse_incomplete
@@ -36,13 +36,13 @@ def open_parquet(spec: Dataset, location: str) -> Examples:
     return _examples(spec, location, {location: partial(locations.open_file, location)})
 
 
-def open_shards(spec: Dataset, folder: Folder, shards: list[str]) -> Examples:
+def open_shards(spec: Dataset, folder: Listing, shards: list[str]) -> Examples:
     """The shards in order or, where they are named after several splits, those of `split`."""
-    words = {name: set(re.split(r"[^a-z]+", name.lower())) for name in shards}
-    splits = {name: {SPLIT_WORDS.get(word) for word in words[name]} - {None} for name in shards}
+    splits = {name: _splits_in(name) for name in shards}
     present = [split for split in SPLITS if any(split in found for found in splits.values())]
-    mixed = len({frozenset(found) for found in splits.values()}) > 1
-    if mixed or (present and "split" in spec.model_fields_set) or spec.split != "test":
+    has_several_splits = len(set(splits.values())) > 1
+    asks_for_split = spec.split != "test" or (present and "split" in spec.model_fields_set)
+    if has_several_splits or asks_for_split:
         shards = [name for name in shards if spec.split in splits[name]]
     if not shards:
         remedy = f"set 'split' to {' or '.join(present)}" if present else "remove 'split'"
@@ -52,52 +52,57 @@ def open_shards(spec: Dataset, folder: Folder, shards: list[str]) -> Examples:
             f"{folder.location} has Parquet files in '{parents[0]}/' and in '{parents[1]}/': "
             "set 'path' to one folder of shards"
         )
+    # Numbers are padded, so that shard 9 comes before shard 10.
     shards.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     refuse_incomplete(folder.location, shards)
     openers = {child(folder.location, name): partial(folder.open, name) for name in shards}
     return _examples(spec, folder.location, openers)
 
 
+def _splits_in(name: str) -> frozenset[str]:
+    words = re.split(r"[^a-z]+", name.lower())
+    return frozenset(SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS)
+
+
 def _examples(spec: Dataset, where: str, shards: Mapping[str, Opener]) -> Examples:
     with reading(where, "Parquet"):
-        table = _Table(spec, where, shards)
-        source = Source(len(shards), table.labels, check=table.check, shards=table.shards)
-        if table.has_images:
-            return Images(spec, where, table.size, table.image, source)
+        reader = _ShardReader(spec, where, shards)
+        check = partial(refuse_copied, reader.shards, reader.row_hashes)
+        storage = Storage(len(shards), reader.labels, check=check, shards=reader.shards)
+        if reader.has_images:
+            return Images(spec, where, reader.size, reader.image, storage)
         spec.refuse_unless(("split", "x", "y", "layout", "class_map", "resize", "crop"), "numbers")
-        return Arrays(spec, where, table.size, table.numbers, source)
+        return Arrays(spec, where, reader.size, reader.numbers, storage)
 
 
-class _Group(NamedTuple):
+class _RowGroup(NamedTuple):
     start: int
     stop: int
-    location: str
-    open: Opener
+    location: str  # of its shard
     number: int
     batch_rows: int
 
 
-class _Table:
-    """Two columns of the shards, through a cursor that holds one batch of one row group."""
+class _ShardReader:
+    """Reads the shards' inputs and labels, with only the latest batch of rows in memory."""
 
     def __init__(self, spec: Dataset, where: str, shards: Mapping[str, Opener]) -> None:
-        self._where, self._names = where, read_class_map(spec.class_map)
+        self._where, self._class_map = where, read_class_map(spec.class_map)
+        self._openers = shards
         first = next(iter(shards))
         with reading(first, "Parquet"):
-            schema = pq.read_schema(shards[first]())
+            schema = self._open(first).schema_arrow
         self._x = columns.choose(schema.names, "x", spec.x, columns.INPUTS, where)
         self._y = columns.choose(schema.names, "y", spec.y, columns.LABELS, where)
         stored = schema.field(self._x).type
         self.has_images = pa.types.is_struct(stored) or stored in (pa.binary(), pa.large_binary())
         self.size = 0
-        self._groups: list[_Group] = []
+        self._groups: list[_RowGroup] = []
         self.shards: list[Shard] = []
-        for location, shard in shards.items():
-            start = self.size
-            self._add(location, shard, schema)
-            self.shards.append(Shard(location, range(start, self.size)))
+        for location in shards:
+            self._add_shard(location, schema)
         self._lock = threading.Lock()
-        self._group: _Group | None = None
+        self._group: _RowGroup | None = None
         self._batches: Iterator[pa.RecordBatch] = iter(())
         self._batch: Any = None
         self._start = self._stop = 0
@@ -120,32 +125,24 @@ class _Table:
         if isinstance(stored, dict):
             name += f" ({stored['path']})" if stored.get("path") else ""
             stored = stored.get("bytes")
-        labels = as_labels(self._array(row, self._y), np.array([index]), self._names, self._where)
-        return Encoded(name, stored or OSError("it holds no bytes"), int(labels[0]))
+        stored_label = self._array(row, self._y)
+        (label,) = as_labels(stored_label, np.array([index]), self._class_map, self._where)
+        return Encoded(name, stored or OSError("it holds no bytes"), int(label))
 
     def labels(self, indices: Indices) -> Labels:
-        return self._all_labels[indices]
-
-    def check(self) -> None:
-        if len(self.shards) > 1:
-            refuse_copied(self.shards, self._row_hashes)
-
-    @cached_property
-    def _all_labels(self) -> Labels:
         """Read from the labels' column alone. An empty one becomes NO_LABEL."""
         labels = np.full(self.size, NO_LABEL)
-        for (location, opener), groups in groupby(self._groups, lambda g: (g.location, g.open)):
-            with reading(location, "Parquet"):
-                file = pq.ParquetFile(opener(), page_checksum_verification=True)
+        for location, groups in groupby(self._groups, lambda group: group.location):
+            with reading(location, "Parquet"), self._open(location) as file:
                 for group in groups:
                     column = file.read_row_group(group.number, [self._y])[self._y]
                     is_given = column.is_valid().to_numpy()
                     given = pa.record_batch({self._y: column.drop_null().combine_chunks()})
-                    found = usable_labels(self._array(given, self._y), self._names)
+                    found = usable_labels(self._array(given, self._y), self._class_map)
                     labels[group.start : group.stop][is_given] = found
-        return labels
+        return labels[indices]
 
-    def _row_hashes(self, rows: range) -> list[bytes]:
+    def row_hashes(self, rows: range) -> list[bytes]:
         """A hash of each row's input and label, however the file is compressed or divided."""
         return [hashlib.sha256(self._content(self._row(index))).digest() for index in rows]
 
@@ -161,8 +158,8 @@ class _Table:
         encoded = stored.get("bytes") if isinstance(stored, dict) else stored
         return label + bytes(encoded or b"")
 
-    def _add(self, location: str, shard: Opener, schema: pa.Schema) -> None:
-        with reading(location, "Parquet"), pq.ParquetFile(shard()) as file:
+    def _add_shard(self, location: str, schema: pa.Schema) -> None:
+        with reading(location, "Parquet"), self._open(location) as file:
             own, metadata = file.schema_arrow, file.metadata
         for name in (self._x, self._y):
             if name not in own.names or own.field(name).type != schema.field(name).type:
@@ -170,13 +167,21 @@ class _Table:
                     f"the shards of {self._where} differ in column '{name}': keep one dataset "
                     "in the folder"
                 )
+        self.shards.append(Shard(location, range(self.size, self.size + metadata.num_rows)))
         for number in range(metadata.num_row_groups):
             group = metadata.row_group(number)
+            # A batch takes about CHUNK_BYTES, at up to 8 bytes a value once decoded.
             values = max(group.column(at).num_values for at in range(group.num_columns))
             rows = CHUNK_BYTES * group.num_rows // max(1, group.total_byte_size, 8 * values)
             rows = min(rows, _MAX_IMAGES_AT_ONCE) if self.has_images else rows
             start, self.size = self.size, self.size + group.num_rows
-            self._groups.append(_Group(start, self.size, location, shard, number, max(1, rows)))
+            self._groups.append(_RowGroup(start, self.size, location, number, max(1, rows)))
+
+    def _open(self, location: str) -> pq.ParquetFile:
+        file = self._openers[location]()
+        return pq.ParquetFile(
+            file, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+        )
 
     def _row(self, index: int) -> pa.RecordBatch:
         batch, start = self._seek(index)
@@ -187,13 +192,7 @@ class _Table:
         group = self._groups[bisect_right(self._groups, index, key=lambda group: group.start) - 1]
         with self._lock, reading(group.location, "Parquet"):
             if group is not self._group or index < self._start:
-                file = pq.ParquetFile(
-                    group.open(),
-                    buffer_size=2**20,
-                    pre_buffer=False,
-                    page_checksum_verification=True,
-                )
-                self._batches = file.iter_batches(
+                self._batches = self._open(group.location).iter_batches(
                     group.batch_rows, [group.number], [self._x, self._y], use_threads=False
                 )
                 self._start = self._stop = group.start

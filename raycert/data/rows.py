@@ -19,7 +19,7 @@ _GAP_BYTES = 2**16  # reading across a smaller gap is cheaper than another reque
 class Rows:
     """A C-ordered array that starts at `offset` of a file, which is opened on first use.
 
-    Not a memory map: that kills the process when someone saves over the file in mid-run.
+    A memory map would crash the process if someone saved over the file during a run.
     """
 
     def __init__(
@@ -36,6 +36,7 @@ class Rows:
         self._lock = threading.Lock()
 
     def __getitem__(self, indices: Indices) -> NDArray[Any]:
+        # Rising indices that lie close together in one chunk are read with a single request.
         steps = np.diff(indices) * self._row_bytes
         chunks = indices * self._row_bytes // CHUNK_BYTES
         breaks = np.flatnonzero((steps < 0) | (steps > _GAP_BYTES) | (np.diff(chunks) != 0)) + 1
@@ -54,7 +55,7 @@ class Rows:
         return np.frombuffer(data, self.dtype).reshape(count, *self.shape[1:])
 
 
-def unpacked(stream: IO[bytes]) -> pa.NativeFile:
+def decompress(stream: IO[bytes]) -> pa.NativeFile:
     """A compressed stream as a nameless temporary file, so that it can be read in any order."""
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the dataset)
     with stream:

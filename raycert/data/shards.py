@@ -12,7 +12,7 @@ from raycert.sweep.dataset import SPLIT_WORDS
 
 # test-00001-of-00002, part_1_of_2, 1of2
 _WITH_TOTAL = re.compile(r"(?P<stem>.*?)(?P<number>\d+)[-_. ]?of[-_. ]?(?P<total>\d+)", re.I)
-# 0003, part.3, test-3, data_3. After another word, a number may well be a class, a site or a month.
+# 0003, part.3, test-3, data_3. After other words, a number may mean a class, a site or a month.
 _SERIES_WORDS = "|".join(["part", "shard", "chunk", "data", *SPLIT_WORDS])
 _WITHOUT_TOTAL = re.compile(
     rf"(?P<stem>(.*/)?|(.*[^a-z])?({_SERIES_WORDS})[-_. ]?)(?P<number>\d+)\.(parquet|pq)", re.I
@@ -20,8 +20,8 @@ _WITHOUT_TOTAL = re.compile(
 
 _FIRST_ROWS = 16  # of every shard are compared
 _CONFIRMING_ROWS = 1000  # are compared if those agree, which discrete values can do by chance
-_STRAY_SHARE = 0.01  # public test sets repeat a few of their examples
-_TIMES_CHANCE = 10
+TOLERATED_SHARE = 0.01  # of examples may be copies: public test sets repeat a few
+_TIMES_CHANCE = 10  # an overlap is this many times what chance would give
 
 
 def refuse_incomplete(folder: str, shards: Iterable[str]) -> None:
@@ -61,6 +61,8 @@ def _incomplete(folder: str, found: str) -> InputError:
 
 def refuse_copied(shards: Sequence[Shard], row_hashes: Callable[[range], list[bytes]]) -> None:
     """Refuse two shards that begin alike: a second download, or a part of a merged file."""
+    if len(shards) < 2:
+        return
     latest_with: dict[tuple[bytes, ...], Shard] = {}
     for shard in shards:
         first_rows = tuple(row_hashes(shard.rows[:_FIRST_ROWS]))
@@ -99,8 +101,8 @@ def refuse_overlapping(shards: Sequence[Shard], indices: Indices, digests: list[
     shared = sparse.triu(holds @ holds.T, k=1).tocoo()  # digests common to each two shards
     first, second = shared.row, shared.col
     by_chance = natural_rate * sizes[first] * sizes[second]
-    stray = _STRAY_SHARE * np.minimum(sizes[first], sizes[second])
-    is_overlap = shared.data > _TIMES_CHANCE * (by_chance + 1) + stray
+    tolerated = TOLERATED_SHARE * np.minimum(sizes[first], sizes[second])
+    is_overlap = shared.data > _TIMES_CHANCE * (by_chance + 1) + tolerated
     if is_overlap.any():
         at = is_overlap.argmax()
         raise _same_rows(shards[first[at]], shards[second[at]])

@@ -23,19 +23,19 @@ def describe_skew(
     spec: Dataset, examples: Examples, indices: Indices, labels: Labels
 ) -> str | None:
     """Why the planned `indices`, which have `labels`, are no sample of the whole dataset."""
-    # A random sample is as fair as what it is drawn from, and that gives more evidence.
+    # A random sample is as fair as the pool that it is drawn from, so the pool is tested.
     unsampled = spec.model_copy(update={"sample": None, "limit": None})
     pool = unsampled.subset(examples.size) if spec.sample else indices
     if len(pool) == examples.size:
         return None
-    rest = np.delete(np.arange(examples.size), pool)
-    source = examples.source
-    if source.has_costly_labels:
+    if examples.storage.has_costly_labels:
+        rest = np.delete(np.arange(examples.size), pool)
         count = np.clip(len(indices), *_COSTLY_LABELS)
         drawn = np.random.default_rng(0).permutation(rest)[:count]
-        difference = compare_labels(labels, source.labels(np.sort(drawn)))
+        difference = compare_labels(labels, examples.storage.labels(np.sort(drawn)))
     else:
-        difference = compare_labels(source.labels(pool), source.labels(rest))
+        whole = examples.storage.labels(np.arange(examples.size))
+        difference = compare_labels(whole[pool], np.delete(whole, pool))
     if difference is None:
         return None
     keys = ["start", "stop", "every"] if spec.sample else ["start", "stop", "every", "limit"]

@@ -2,7 +2,7 @@
 
 from raycert import locations
 from raycert.data.examples import Examples
-from raycert.data.files import Folder, is_file, reading, suffix
+from raycert.data.files import Listing, is_file, reading, suffix
 from raycert.data.folders import open_images
 from raycert.data.named import open_named
 from raycert.data.npz import open_npz
@@ -30,7 +30,7 @@ def _open_path(spec: Dataset, path: str) -> Examples:
     if not locations.exists(path):
         raise InputError(missing(path))
     if not is_file(path):
-        folder = Folder(path)
+        folder = Listing(path)
         shards = [name for name in folder.files if _FILES.get(suffix(name)) is open_parquet]
         return open_shards(spec, folder, shards) if shards else open_images(spec, folder)
     if suffix(path) not in _FILES:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from torchvision import datasets, transforms
 
-from raycert.data import open_dataset, pictures
+from raycert.data import decoding, open_dataset
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 
@@ -56,7 +56,7 @@ def test_a_folder_as_people_have_it_reads_as_torchvision_reads_the_clean_one(tmp
 def test_resize_and_crop_give_torchvisions_pixels(width, height, resize, crop):
     original = picture(width, height)
     truth = transforms.CenterCrop(crop)(transforms.Resize(resize)(original) if resize else original)
-    ours = pictures.framed(original, Dataset(path="unused", resize=resize, crop=crop))
+    ours = decoding.resize_and_crop(original, Dataset(path="unused", resize=resize, crop=crop))
     np.testing.assert_array_equal(ours, truth)
 
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from raycert.data import open_dataset
-from raycert.data.files import Folder
+from raycert.data.files import Listing
 from raycert.locations import StoreError
 from raycert.sweep.dataset import Dataset
 from tests.cluster import rig
@@ -82,7 +82,7 @@ def test_an_outage_is_not_taken_for_a_corrupt_image(folder, monkeypatch):
         raise StoreError("out of reach")
 
     examples = open_dataset(Dataset(path="s3://data/images"))
-    monkeypatch.setattr(Folder, "open", unreachable)
+    monkeypatch.setattr(Listing, "open", unreachable)
     for attempt in (lambda: examples.read(0), lambda: examples.survey([0])):
         with pytest.raises(StoreError):
             attempt()

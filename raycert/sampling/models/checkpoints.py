@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from raycert import usercode
 from raycert.data.files import read_bytes, reading
-from raycert.data.inert import Inert
+from raycert.data.placeholder import Placeholder
 from raycert.errors import InputError
 from raycert.sampling.models.keys import NORMALIZER_KEYS
 from raycert.sweep.model import Network
@@ -25,7 +25,7 @@ _TOP = "."  # the name of the entry that is the file itself
 # Training scripts save their options and NumPy scores beside the weights. Their names are
 # read as a placeholder class, so such a file loads and none of its code runs.
 _IGNORED_OBJECTS = [
-    (Inert, name)
+    (Placeholder, name)
     for name in (
         "argparse.Namespace",
         "numpy.dtype",

@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from raycert.data.decoding import channels_first, resize_and_crop
 from raycert.data.examples import Indices
-from raycert.data.pictures import channels_first, framed
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 
-_ROUNDING = 1e-5  # of the bounds' width
+_ROUNDING = 1e-5  # values may pass the bounds by this share of their width
 
 
 def scaled(raw: NDArray[Any], bounds: tuple[float, float]) -> NDArray[np.float32]:
-    """A fresh float32 array. Bytes are divided by 255 unless the bounds are the user's own."""
+    """A fresh float32 array. Under the default bounds, uint8 is divided by 255."""
     with np.errstate(over="ignore"):
         x = raw.astype(np.float32, order="C")
     if raw.dtype == np.uint8 and bounds == (0, 1):
@@ -30,9 +30,9 @@ def as_inputs(
     """A batch of stored examples in float32, channels first, and within the bounds."""
     x = scaled(shaped(raw, spec, layout, where), spec.bounds)
     low, high = spec.bounds
-    slack = _ROUNDING * (high - low)
-    if not (low - slack <= float(x.min()) and float(x.max()) <= high + slack):
-        raise _refusal(x, indices, spec.bounds, where)
+    tolerance = _ROUNDING * (high - low)
+    if not (low - tolerance <= float(x.min()) and float(x.max()) <= high + tolerance):
+        raise _bounds_error(x, indices, spec.bounds, where)
     return x
 
 
@@ -45,9 +45,9 @@ def shaped(raw: NDArray[Any], spec: Dataset, layout: str | None, where: str) -> 
             f"an example of {where} has shape {raw.shape[1:]}: store vectors, or images with two "
             "or three dimensions"
         )
-    if raw.ndim in (1, 3):
+    if raw.ndim in (1, 3):  # single numbers and greyscale images lack an axis
         raw = raw[:, None]
-    elif raw.ndim == 4 and (layout or _evident_layout(raw.shape[1:], where)) == "hwc":
+    elif raw.ndim == 4 and (layout or _infer_layout(raw.shape[1:], where)) == "hwc":
         raw = raw.transpose(0, 3, 1, 2)
     if not (spec.resize or spec.crop):
         return raw
@@ -56,21 +56,21 @@ def shaped(raw: NDArray[Any], spec: Dataset, layout: str | None, where: str) -> 
             f"'resize' and 'crop' need greyscale or RGB images in uint8, but {where} holds "
             f"{raw.dtype} of shape {raw.shape[1:]}: remove them, or store uint8"
         )
-    pictures = (Image.fromarray(x[0] if len(x) == 1 else x.transpose(1, 2, 0)) for x in raw)
-    return np.stack([channels_first(framed(picture, spec)) for picture in pictures])
+    images = (Image.fromarray(x[0] if len(x) == 1 else x.transpose(1, 2, 0)) for x in raw)
+    return np.stack([channels_first(resize_and_crop(image, spec)) for image in images])
 
 
-def _evident_layout(shape: tuple[int, ...], where: str) -> str:
-    first, last = shape[0] in (1, 3), shape[-1] in (1, 3)
-    if first == last and shape != (1, 1, 1):
+def _infer_layout(shape: tuple[int, ...], where: str) -> str:
+    fits_chw, fits_hwc = shape[0] in (1, 3), shape[-1] in (1, 3)
+    if fits_chw == fits_hwc and shape != (1, 1, 1):
         raise InputError(
             f"the examples of {where} have shape {shape}, whose channels could come first or "
             "last: add 'layout: chw' or 'layout: hwc'"
         )
-    return "chw" if first else "hwc"
+    return "chw" if fits_chw else "hwc"
 
 
-def _refusal(
+def _bounds_error(
     x: NDArray[np.float32], indices: Indices, bounds: tuple[float, float], where: str
 ) -> InputError:
     finite = np.isfinite(x).reshape(len(x), -1).all(axis=1)

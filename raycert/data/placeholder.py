@@ -1,9 +1,9 @@
-"""What a pickle gets in place of the class or function that it names."""
+"""Stands in for the classes and functions that a pickle names, so that none of them runs."""
 
 from typing import Any
 
 
-class Inert:
+class Placeholder:
     """Takes any arguments and does nothing but keep the state that it is given."""
 
     def __init__(self, *args: object) -> None:
