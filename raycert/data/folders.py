@@ -51,8 +51,8 @@ def open_images(spec: Dataset, folder: Listing) -> Images:
 def _by_subfolder(spec: Dataset, folder: Listing, images: list[str]) -> tuple[list[str], Labels]:
     if unlabelled := next((name for name in images if "/" not in name), None):
         raise InputError(
-            f"{child(folder.location, unlabelled)} has no label: move each image into a folder named "
-            "after its class, or add labels.csv with the columns 'file' and 'label'"
+            f"{child(folder.location, unlabelled)} has no label: move each image into a folder "
+            "named after its class, or add labels.csv with the columns 'file' and 'label'"
         )
     # Among other subfolders, one split's name may be a class, as 'train' is among vehicles.
     split_count = sum(name.lower() in SPLIT_WORDS for name in folder.subfolders)

@@ -43,15 +43,14 @@ def as_labels(raw: NDArray[Any], rows: Indices, class_map: ClassMap | None, wher
 
 def usable_labels(raw: NDArray[Any], class_map: ClassMap | None) -> Labels:
     """What `as_labels` gives, but with NO_LABEL for each label that it would refuse."""
-    is_numeric = raw.dtype.kind in "buif" and not class_map
-    distinct, inverse = np.unique(raw if is_numeric else raw.astype(str), return_inverse=True)
+    if raw.dtype.kind in "buif" and not class_map:
+        numbers = raw.astype(np.float64).reshape(-1)
+        return np.where(_is_class_index(numbers), numbers, NO_LABEL).astype(np.int64)
+    distinct, inverse = np.unique(raw.astype(str).reshape(-1), return_inverse=True)
     if class_map:
-        names = distinct.tolist()
-        labels = np.array([class_map.index(x) if class_map.has(x) else NO_LABEL for x in names])
-    else:
-        numbers = np.array([_number(label) for label in distinct.tolist()])
-        labels = np.where(_is_class_index(numbers), numbers, NO_LABEL)
-    return labels.astype(np.int64)[inverse.reshape(-1)]
+        found = [class_map.index(x) if class_map.has(x) else NO_LABEL for x in distinct.tolist()]
+        return np.array(found, np.int64)[inverse]
+    return usable_labels(np.array([_number(text) for text in distinct.tolist()]), None)[inverse]
 
 
 def _number(label: Any) -> float:

@@ -84,13 +84,13 @@ def refuse_overlapping(shards: Sequence[Shard], indices: Indices, digests: list[
     if len(shards) < 2:
         return
     contents = np.fromiter((int(digest, 16) for digest in digests), np.uint64, len(digests))
-    distinct = np.unique(contents)
-    if len(distinct) == len(contents):
+    in_order = np.sort(contents)
+    if np.diff(in_order).all():  # no digest is repeated
         return
     from scipy import sparse
 
     owners = np.searchsorted([shard.rows.stop for shard in shards], indices, side="right")
-    places = owners, np.searchsorted(distinct, contents)
+    places = owners, np.searchsorted(in_order, contents)
     occurrences = sparse.csr_array((np.ones(len(indices)), places))  # of each digest in each shard
     sizes = np.bincount(owners)
     equal_pairs_within = (occurrences.data * (occurrences.data - 1)).sum() / 2

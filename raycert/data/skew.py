@@ -6,7 +6,7 @@ test below gives an upper bound on the chance of what was seen, and they share `
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln, rel_entr
+from scipy.special import gammaln, rel_entr, softmax
 
 from raycert.data.examples import NO_LABEL, Examples, Indices, Labels
 from raycert.sweep.dataset import Dataset
@@ -78,18 +78,24 @@ def compare_labels(kept: Labels, rest: Labels) -> str | None:
 
 def _beyond_chance(counts: Counts, totals: Counts, kept: int, rest: int) -> int | None:
     """Which group of examples was kept least like chance, if any fails Fisher's exact test."""
-    from scipy.stats import hypergeom  # slow to import, and workers never need it
-
     cases, first = np.unique(np.stack([counts, totals]), axis=1, return_index=True)
     count, total = cases
-    by_chance = hypergeom(kept + rest, total, kept)
-    tails = np.minimum(by_chance.cdf(count), by_chance.sf(count - 1))
+    tails = np.array([_smaller_tail(c, t, kept, rest) for c, t in cases.T.tolist()])
     # Bonferroni's correction, for two tails of each group.
     is_beyond = tails < _ALARMS_OF_ONE_TEST / (2 * len(counts))
     if not is_beyond.any():
         return None
     gaps = np.abs(count / kept - total / (kept + rest))
     return int(first[np.argmax(gaps * is_beyond)])
+
+
+def _smaller_tail(count: int, total: int, kept: int, rest: int) -> float:
+    """Of the hypergeometric law. Importing scipy.stats would cost the driver a second."""
+    low, high = max(0, total - rest), min(total, kept)
+    k = np.arange(low, high + 1)
+    cells = k, total - k, kept - k, rest - total + k  # of Fisher's table
+    chances = softmax(-sum(gammaln(cell + 1) for cell in cells))
+    return float(min(chances[k <= count].sum(), chances[k >= count].sum()))
 
 
 def _too_few_classes(counts: Counts, totals: Counts) -> str | None:

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
+from scipy.stats import hypergeom
 
 from raycert.data import open_dataset, survey
-from raycert.data.skew import compare_labels
+from raycert.data.skew import _smaller_tail, compare_labels
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 from tests.data.test_parquet import png, write
@@ -106,6 +107,12 @@ def test_ordinary_subsets_of_ordinary_test_sets_have_no_skew(tmp_path, labels):
         assert surveyed(path=path, **keys).skew is None
 
 
+@pytest.mark.parametrize(("kind", "bad"), [(np.uint8, 2), (float, np.nan), (str, "unknown")])
+def test_labels_of_any_type_are_compared_and_a_bad_one_left_out_is_no_fault(tmp_path, kind, bad):
+    labels = np.append(SORTED, bad).astype(kind)
+    assert "class 0 is 100% of 100" in surveyed(path=saved(tmp_path, labels), limit=100).skew
+
+
 def test_a_random_sample_is_never_blamed_for_bad_luck(tmp_path):
     labels = np.zeros(400, int)
     labels[Dataset(path="unused", sample=50).subset(400)] = 1
@@ -120,6 +127,16 @@ def test_false_alarms_are_as_rare_as_promised():
         if compare_labels(kept, rest):
             chance += comb(50, ones) * comb(50, 40 - ones) / comb(100, 40)
     assert 0 < chance <= 1e-4
+
+
+@pytest.mark.parametrize(
+    ("count", "total", "kept", "rest"),
+    [(0, 50, 2500, 47_500), (130, 130, 140, 250), (9, 1000, 500, 9500), (5, 95, 10, 90)],
+)
+def test_the_tails_are_those_of_scipy(count, total, kept, rest):
+    law = hypergeom(kept + rest, total, kept)
+    truth = min(law.cdf(count), law.sf(count - 1))
+    assert _smaller_tail(count, total, kept, rest) == pytest.approx(truth, rel=1e-8, abs=0)
 
 
 def test_many_copied_images_are_reported_and_a_stray_few_are_not(tmp_path):
