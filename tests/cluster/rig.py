@@ -19,9 +19,19 @@ from raycert.cluster.local import private_environment, short_temp_folder
 
 BIN = Path(sys.executable).parent
 NODE_SCRIPT = Path(__file__).with_name("loopback_node.py")
+LEAPING_CLOCK = Path(__file__).with_name("leaping_clock.py")
+# Tests wait for events. This only ends one that is stuck, so no busy machine may reach it.
+STUCK_SECONDS = 600
+# A node gives its agents only seconds to choose ports, and does not wait for those that are given.
+AGENT_PORTS = (
+    "dashboard-agent-listen",
+    "dashboard-agent-grpc",
+    "metrics-export",
+    "runtime-env-agent",
+)
 EXAMPLES, DIM = 12, 6
 MODEL = """
-import os, pathlib, time
+import itertools, os, pathlib, time
 from layers import Net
 
 def build():
@@ -29,7 +39,7 @@ def build():
 
 def troubled(trouble, folder):
     # Misbehaves for as long as `folder` holds a file that is named after its trouble.
-    flag = pathlib.Path(folder, trouble)
+    flag, batches = pathlib.Path(folder, trouble), itertools.count()
     if trouble == "unloadable" and flag.exists():
         raise RuntimeError("no such layer")
 
@@ -40,7 +50,8 @@ def troubled(trouble, folder):
             flag.unlink()
             time.sleep(3600)
         if trouble == "slow" and flag.exists():
-            time.sleep(0.04)
+            # Ever slower, so that the run cannot end however long the test takes.
+            time.sleep(0.04 * 1.005 ** next(batches))
 
     net = Net()
     net.register_forward_pre_hook(before_forward)
@@ -66,8 +77,8 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def until(condition, what, seconds=180):
-    deadline = time.monotonic() + seconds
+def until(condition, what):
+    deadline = time.monotonic() + STUCK_SECONDS
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)
@@ -153,7 +164,7 @@ class Cluster:
         ray = [BIN / "ray"] if "--head" in flags else [sys.executable, "-P", NODE_SCRIPT]
         command = [*ray, "start", "--block", "--node-ip-address=127.0.0.1", *flags]
         command += ['--resources={"TPU": 0}', f"--object-store-memory={2**27}"]
-        command += [f"--dashboard-agent-listen-port={free_port()}"]
+        command += [f"--{name}-port={free_port()}" for name in AGENT_PORTS]
         command += ["--min-worker-port=0", "--max-worker-port=0"]
         env = self.env | {"PYTHONUNBUFFERED": "1"} | (variables or {})
         del env["RAY_ADDRESS"]
@@ -184,7 +195,7 @@ class Process(subprocess.Popen):
         assert text in self.log, self.log
 
     def ends_with(self, code):
-        assert self.wait(300) == code, self.log + self.out
+        assert self.wait(STUCK_SECONDS) == code, self.log + self.out
         assert "Traceback" not in self.log, self.log
         return self
 
@@ -201,8 +212,8 @@ def cluster(dashboard=False, **variables):
                 made.kill_node(node)
 
 
-def raycert(*args, env, log):
-    command = [BIN / "raycert", *map(str, args)]
+def raycert(*args, env, log, program=(BIN / "raycert",)):
+    command = [*map(str, program), *map(str, args)]
     # A shell that runs tests in the background hands on an ignored SIGINT.
     reset = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     return Process(command, log, apart=True, env=env, preexec_fn=reset)

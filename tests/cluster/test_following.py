@@ -54,7 +54,6 @@ def sweep(project):
 @pytest.fixture
 def play(monkeypatch):
     monkeypatch.setattr(module, "POLL_SECONDS", 0)
-    monkeypatch.setattr(module, "SILENCE_SECONDS", 0.2)
     return lambda *looks: monkeypatch.setattr(api, "Head", lambda _: Head(looks))
 
 
@@ -75,7 +74,8 @@ def test_each_line_is_told_once_and_whole_across_a_silence(play, sweep):
         (SILENT, "may still be running.\nFollow it"),
     ],
 )
-def test_a_job_that_never_concludes_is_a_failure(play, sweep, look, message):
+def test_a_job_that_never_concludes_is_a_failure(play, sweep, monkeypatch, look, message):
+    monkeypatch.setattr(module, "SILENCE_SECONDS", 0)
     play(look)
     result = runs.raycert("submit", sweep, "--address", Head.address)
     assert (result.stdout, result.exit_code) == ("", 1)

@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 import raycert
-from tests.projects import LINEAR, Project, counts, wait_until
+from tests.cluster import rig
+from tests.projects import LINEAR, Project, counts
 
 pytestmark = pytest.mark.gpu
 
@@ -66,7 +67,7 @@ def workers_of(driver, project):
 
 
 def ends_with(driver, code):
-    _, log = driver.communicate(timeout=300)
+    _, log = driver.communicate(timeout=rig.STUCK_SECONDS)
     assert driver.returncode == code, log
     return log
 
@@ -76,7 +77,7 @@ def test_actors_on_a_gpu_give_the_votes_of_an_inline_run(project, start, share, 
     expected = counts(project.submit(output="inline"))
     (project.folder / "hold").touch()
     driver = start(gpus_per_worker=share, workers=workers)
-    wait_until(lambda: len(workers_of(driver, project)) == workers)
+    rig.until(lambda: len(workers_of(driver, project)) == workers, "every actor to sample")
     (project.folder / "hold").unlink()
     ends_with(driver, 0)
 

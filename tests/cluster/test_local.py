@@ -14,22 +14,24 @@ import psutil
 import pytest
 
 import raycert
-from tests.projects import LINEAR, Project, counts, wait_until
+from tests.cluster import rig
+from tests.projects import LINEAR, Project, counts
 
 pytestmark = pytest.mark.xdist_group("ray")
 
-# While the file `hold` exists, a worker crawls, so that a signal surely finds work under way.
+# While the file `hold` exists, a worker gets ever slower, so that a signal finds work under way.
 HELD = """
 import os, time
 
 class Held(torch.nn.Module):
     def __init__(self, w):
         super().__init__()
-        self.layer = build(w)
+        self.layer, self.pause = build(w), 0.04
 
     def forward(self, x):
         if len(x) and os.path.exists(os.environ.get("HOLD", "")):
-            time.sleep(0.05)
+            time.sleep(self.pause)
+            self.pause *= 1.01
         return self.layer(x)
 """
 
@@ -38,7 +40,7 @@ class Held(torch.nn.Module):
 def project(tmp_path):
     return Project(tmp_path, 40, model=LINEAR + HELD).change(
         models={"linear": {"build": "model.py:Held", "args": {"w": [1.0, 0, 0, 0]}}},
-        sampling={"n": 5000},
+        sampling={"n": 10_000},
         resources={"batch_size": 256},
     )
 
@@ -49,6 +51,13 @@ def marked_processes(mark):
     return [p for p in found if (p.info["environ"] or {}).get("TEST_MARK") == mark]
 
 
+def start_and_await_votes(project, environment):
+    before = project.stored_rows()
+    process = project.start(env=environment)
+    rig.until(lambda: project.stored_rows() > before or process.poll() is not None, "votes")
+    return process
+
+
 def test_kills_and_worker_counts_change_no_vote_and_leave_no_process(project):
     expected = counts(project.submit(output="inline"))
     mark, hold = uuid.uuid4().hex, project.folder / "hold"
@@ -57,22 +66,20 @@ def test_kills_and_worker_counts_change_no_vote_and_leave_no_process(project):
 
     for workers, number, code in ((2, signal.SIGKILL, -9), (1, signal.SIGTERM, 143)):
         project.change(output="run", resources={"workers": workers})
-        before = project.stored_rows()
-        process = project.start(env=environment)
-        wait_until(lambda: project.stored_rows() > before or process.poll() is not None)  # noqa: B023
+        process = start_and_await_votes(project, environment)
         assert len(marked_processes(mark)) > 3
         for table in ("cells", "votes", "certificates", "accuracy"):
             assert "cell_id" in pd.read_parquet(project.output / table)
             assert "cell_id" in duckdb.read_parquet(f"{project.output / table}/*").columns
         process.send_signal(number)
-        _, errors = process.communicate(timeout=120)
+        _, errors = process.communicate(timeout=rig.STUCK_SECONDS)
         assert process.returncode == code, errors
-        wait_until(lambda: not marked_processes(mark))
+        rig.until(lambda: not marked_processes(mark), "every process to end")
         assert not raycert.open_run(project.output).complete
 
     hold.unlink()
     process = project.change(resources={"workers": 2}).start(env=environment)
-    table, errors = process.communicate(timeout=120)
+    table, errors = process.communicate(timeout=rig.STUCK_SECONDS)
     assert (process.returncode, "Certified accuracy" in table) == (0, True), errors
     assert counts(raycert.open_run(project.output)) == expected
     assert project.stored_rows() == len(expected)
@@ -122,7 +129,7 @@ def isolated(command, project):
         env=os.environ | {"HOME": str(home)},
         capture_output=True,
         text=True,
-        timeout=240,
+        timeout=rig.STUCK_SECONDS,
     )
     assert ended.returncode == 0, ended.stderr
     calls = [line for line in trace.read_text().splitlines() if "AF_INET" in line]

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,7 @@ ONE_LEVEL = {"measure": "gaussian", "sigma": 0.1}
 AUTO = "--address", "auto"
 
 
-def test_troubles_stay_with_their_own_inputs_and_cells(cluster, raycert, project):
-    cluster.keep(2)
+def test_troubles_stay_with_their_own_inputs_and_cells(cluster, project, tmp_path, request):
     data = dict(np.load(project / "data.npz"))
     data["x"][2, 0] = 100
     np.savez(project / "data.npz", **data)
@@ -30,13 +30,19 @@ def test_troubles_stay_with_their_own_inputs_and_cells(cluster, raycert, project
         dataset={"path": "data.npz", "bounds": [0, 100], "limit": 6},
         models=models | {"unmounted": rig.model(weights="unmounted.safetensors")},
         noise=ONE_LEVEL,
-        resources={"batch_size": 256, "call_timeout": 12},
+        resources={"workers": 1, "batch_size": 256, "call_timeout": 400},
     )
     expected = rig.undisturbed(sweep, *(project / name for name in troubles))
 
-    driver = raycert("submit", sweep, *AUTO)
-    driver.await_text("Joined the Ray cluster")  # planned, and no worker has loaded anything yet
+    cluster.keep()  # so that the weights go after planning, and before any worker can load them
+    program = sys.executable, "-P", rig.LEAPING_CLOCK, project / "hang", 400
+    driver = rig.raycert(
+        "submit", sweep, *AUTO, env=cluster.env, log=tmp_path / "driver.log", program=program
+    )
+    request.addfinalizer(driver.kill)
+    driver.await_text("Joined the Ray cluster")
     (project / "unmounted.safetensors").rename(project / "away")
+    cluster.keep(2)
     driver.ends_with(1)
 
     run = api.open_run(project / "run")
@@ -47,7 +53,7 @@ def test_troubles_stay_with_their_own_inputs_and_cells(cluster, raycert, project
     assert re.match(
         r"on node \S+ \(127.0.0.1, id \w+\): .*unmounted.safet", failed["unmounted", None]
     )
-    assert "no answer within 'call_timeout', 12 s" in driver.log
+    assert "no answer within 'call_timeout', 400 s" in driver.log
     done = {row["model"]: row["examples_done"] for row in run.accuracy.to_pylist()}
     assert done == {"poison": 5, "hang": 6, "unloadable": 0, "unmounted": 0}
 
@@ -85,7 +91,7 @@ def test_two_drivers_on_one_bucket_outlast_an_outage_and_count_once(
 
     drivers = [raycert("submit", sweep, *AUTO) for _ in range(2)]
     for driver in drivers:
-        driver.await_text("examples x cells")
+        driver.await_text("right clean")
     s3_server.stop()
     for driver in drivers:
         driver.await_text("Trying again")
