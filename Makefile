@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench paper
+.PHONY: demo test quick lint references bench paper
 
 demo: .venv/.installed
 	$(BIN)/raycert demo
@@ -9,11 +9,17 @@ demo: .venv/.installed
 test: lint
 	$(BIN)/pytest -n 2 --dist loadgroup
 
+quick: lint
+	$(BIN)/pytest -n 2 -m 'not slow and not gpu'
+
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+references: .venv/.installed-dev
+	$(BIN)/python tests/maths/make_references.py
 
 bench: .venv/.installed-bench
 	$(BIN)/python -m tests.benchmarks

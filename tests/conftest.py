@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -8,8 +9,24 @@ from tests.support import SHARED_DATA
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
+# The suite runs a process on each core, where more threads only spin while they wait for one.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Ray gives its workers a low priority, at which a busy machine all but stops them.
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+
+# A test is also `slow` if it uses one of these: Ray, S3, an installed program or third-party data.
+SLOW_FIXTURES = {"cluster", "s3_server", "program", "shared_data"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks through all that torch and the rest imported
 
 
 def pytest_runtest_setup(item):

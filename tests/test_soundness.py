@@ -11,6 +11,8 @@ from raycert.maths.certificates import CERTIFICATES
 from raycert.maths.measures import MEASURES
 from tests.projects import Project
 
+pytestmark = pytest.mark.slow
+
 ALPHA = 0.1  # large enough for false certificates to be seen
 EXAMPLES = 400
 DUALS = {"l1": math.inf, "l1.5": 3, "l2": 2, "l4": 4 / 3, "linf": 1}

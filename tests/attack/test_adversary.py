@@ -35,6 +35,7 @@ def true_radius(layer, q):
     return float(-(layer(X)[1]) / torch.linalg.vector_norm(layer.weight[1], dual))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("q", [1, 1.5, 2, 4, math.inf])
 @pytest.mark.parametrize("measure", MEASURES.values())
@@ -64,6 +65,7 @@ def test_it_heads_for_the_nearest_of_several_classes():
     assert layer(adversary(layer).overturn(X, 0, 0.525, 2)).argmax() == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 12])
 def test_a_tie_is_confirmed_no_more_often_than_the_error_allows(classes):
     tied = nn.Linear(D, classes, bias=False).requires_grad_(False)

@@ -88,6 +88,7 @@ def test_a_wrong_path_is_bad_input(tmp_path, command):
         assert (ended.exit_code, str(path) in ended.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_reading_needs_neither_torch_nor_ray_and_inline_needs_no_ray(project):
     script = """
 import sys

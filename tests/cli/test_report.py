@@ -177,6 +177,7 @@ def test_the_short_view_says_all_that_qualifies_its_table(tmp_path, capsys):
         assert said in text
 
 
+@pytest.mark.slow
 def test_reading_a_run_loads_neither_torch_nor_ray_nor_matplotlib(tmp_path):
     make_run(tmp_path, Chosen([1] * 9))
     script = """

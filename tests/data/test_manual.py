@@ -26,6 +26,8 @@ from raycert.sweep.reader import read_sweep
 from tests import runs
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/models-and-data.md").read_text(encoding="utf-8")
 FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 DEBIAN = Path("/usr/share/datasets/fashion-mnist")

@@ -11,6 +11,8 @@ from raycert.demo import FILES, NAMES, write_demo
 from raycert.sweep.dataset import Dataset
 from tests.runs import raycert
 
+pytestmark = pytest.mark.slow
+
 DEBIAN = "/usr/share/datasets/fashion-mnist"
 
 

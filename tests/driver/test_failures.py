@@ -163,6 +163,7 @@ def test_an_answer_that_arrives_twice_counts_once(project, monkeypatch, scheme):
     assert counts(project.submit(output="twice")) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_keeps_even_the_draws_of_an_unfinished_stage(tmp_path, monkeypatch, number):
     project = Project(tmp_path, 1).change(sampling={"n": 50_000}, resources={"batch_size": 64})
@@ -267,6 +268,7 @@ def test_repeated_rows_never_add_up(project):
     assert raycert.open_run(project.output).certificates == expected
 
 
+@pytest.mark.slow
 def test_two_drivers_on_one_output_take_turns(project):
     project.change(sampling={"n": 200_000})
     drivers = [project.start("--inline") for _ in range(2)]

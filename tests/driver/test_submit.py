@@ -103,6 +103,7 @@ def test_a_moved_project_with_renamed_models_keeps_its_votes(project, tmp_path):
     assert moved.last_attempt()["draws"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["fixed", "adaptive"])
 def test_votes_depend_on_neither_batch_size_nor_units(project, monkeypatch, scheme):
     project.change(sampling={"scheme": scheme, "n": 9000})
@@ -113,6 +114,7 @@ def test_votes_depend_on_neither_batch_size_nor_units(project, monkeypatch, sche
     assert counts(project.submit(output="seed", sampling={"seed": 1})) != whole
 
 
+@pytest.mark.slow
 def test_adaptive_gives_the_fixed_table_from_far_fewer_draws(tmp_path):
     project = Project(tmp_path, 200)
     fixed = project.submit(sampling={"n0": 2000, "n": 20_000}).accuracy["certified"].to_numpy()
@@ -122,6 +124,7 @@ def test_adaptive_gives_the_fixed_table_from_far_fewer_draws(tmp_path):
     assert set(adaptive.certificates["outcome"].to_pylist()) == {"certified", "not_certified"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bound", ["one_class", "two_class"])
 def test_an_added_radius_ends_as_if_it_had_been_there(tmp_path, bound):
     project = Project(tmp_path, 60).change(

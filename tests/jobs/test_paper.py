@@ -14,6 +14,8 @@ from raycert.data import open_dataset
 from raycert.demo import FILES
 from raycert.sweep.reader import read_sweep
 
+pytestmark = pytest.mark.slow
+
 PLANE = """
 import torch
 

@@ -148,6 +148,7 @@ def test_a_second_checkpoint_is_checked_but_not_timed(bench):
     assert bench.tuned(function=torch.neg, experience=experience).engine.name == "as built"
 
 
+@pytest.mark.slow
 def test_tuning_and_threads_change_no_vote_on_the_cpu(monkeypatch):
     monkeypatch.setattr(tuning, "_GAIN", 0)  # every rewrite is kept
     monkeypatch.setattr(tuning, "_SEARCH_SHARE", 0)

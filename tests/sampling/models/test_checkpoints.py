@@ -147,6 +147,7 @@ def test_a_pickle_runs_nothing_unless_allowed_by_name(reload, net, tmp_path):
     assert torch.equal(reload(net, allow_pickle=True)(X), net(X))
 
 
+@pytest.mark.slow
 def test_a_module_that_a_training_script_pickled_finds_its_classes(load, tmp_path):
     (tmp_path / "layers.py").write_text("import torch\nclass Head(torch.nn.Linear): ...")
     (tmp_path / "train.py").write_text(
