@@ -1,4 +1,4 @@
-"""The tables in reference/ were computed with mpmath at 50 digits, by quadrature and search."""
+"""The tables in reference/ come from make_references.py, which uses mpmath at 50 digits."""
 
 import csv
 from fractions import Fraction
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from raycert.maths.public import certified_radius, total_variation
+from tests.maths.make_references import recomputed
 
 
 def read(name):
@@ -31,3 +32,9 @@ def test_total_variations_match_and_are_never_below():
         found = float(total_variation(row["measure"], **setting, eps=float(row["eps"])))
         assert found == pytest.approx(float(row["tv"]), rel=1e-9, abs=0), row
         assert Fraction(found) >= Fraction(row["tv"]), row
+
+
+@pytest.mark.parametrize("table", ["radius", "cube_small_q", "tv"])
+def test_the_script_gives_the_stored_digits(table):
+    for row, _ in list(read(table))[::47]:
+        assert recomputed(row) == row
