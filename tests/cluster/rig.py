@@ -165,7 +165,7 @@ class Cluster:
         command = [*ray, "start", "--block", "--node-ip-address=127.0.0.1", *flags]
         command += ['--resources={"TPU": 0}', f"--object-store-memory={2**27}"]
         command += [f"--{name}-port={free_port()}" for name in AGENT_PORTS]
-        command += ["--min-worker-port=0", "--max-worker-port=0"]
+        command += ["--min-worker-port=0", "--max-worker-port=0", "--include-log-monitor=False"]
         env = self.env | {"PYTHONUNBUFFERED": "1"} | (variables or {})
         del env["RAY_ADDRESS"]
         node = Process(command, self.folder / f"{free_port()}.log", env=env, cwd=self.folder)

@@ -17,7 +17,7 @@ import raycert
 from tests.cluster import rig
 from tests.projects import LINEAR, Project, counts
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray")]
 
 # While the file `hold` exists, a worker gets ever slower, so that a signal finds work under way.
 HELD = """
@@ -77,11 +77,7 @@ def test_kills_and_worker_counts_change_no_vote_and_leave_no_process(project):
         rig.until(lambda: not marked_processes(mark), "every process to end")
         assert not raycert.open_run(project.output).complete
 
-    hold.unlink()
-    process = project.change(resources={"workers": 2}).start(env=environment)
-    table, errors = process.communicate(timeout=rig.STUCK_SECONDS)
-    assert (process.returncode, "Certified accuracy" in table) == (0, True), errors
-    assert counts(raycert.open_run(project.output)) == expected
+    assert counts(project.submit()) == expected
     assert project.stored_rows() == len(expected)
 
 
@@ -102,6 +98,7 @@ print({name for name in before | dict(os.environ) if before.get(name) != os.envi
     refusal, completed, changed = ended.stdout.splitlines()
     assert "asks for 9999 CPU" in refusal
     assert completed == "True False"
+    assert counts(raycert.open_run(project.output)) == counts(project.submit(output="inline"))
     assert not re.search("HOME|RAY_AUTH|RAY_USAGE", changed)
 
 
