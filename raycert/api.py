@@ -3,14 +3,15 @@
 import os
 import sys
 
-from raycert.analysis.results import read_results
+from raycert.analysis.results import Results, read_results
 from raycert.analysis.run import Run
 from raycert.cluster.connect import on_local_ray, on_this_cluster
 from raycert.cluster.head import Head
-from raycert.cluster.job import RayJob
+from raycert.cluster.job import Ending, RayJob
 from raycert.cluster.upload import Upload
 from raycert.driver import submit as driver
 from raycert.driver import workers
+from raycert.driver.refusals import announce, recording_refusal
 from raycert.errors import InputError, RaycertError
 from raycert.report.wording import printable
 from raycert.streams import guarded_stderr
@@ -29,12 +30,35 @@ def submit(
     `address="auto"`. Examples and cells that fail do not raise, unless every cell does: see
     `Run.complete` and `Run.failures`.
     """
-    if head := head_at(inline, address):
+    with recording_refusal(sweep, tell):
+        head = head_at(inline, address)
+    if head is None:
+        return Run(submit_here(sweep, inline, address))
+    job = start_job(sweep, head)
+    return _run_of(job.sweep, follow(job).results)
+
+
+def submit_here(
+    sweep: Sweep | str | os.PathLike[str], inline: bool, address: str | None
+) -> Results:
+    """With this process as the driver."""
+    with recording_refusal(sweep, tell):
+        open_pool = pool_opener(inline, address)
+        checked = sweep if isinstance(sweep, Sweep) else read_sweep(sweep)
+    return driver.submit(checked, open_pool)
+
+
+def start_job(sweep: Sweep | str | os.PathLike[str], head: Head) -> RayJob:
+    with recording_refusal(sweep, tell):
         upload = Upload(sweep)
-        ending = RayJob(head, upload, tell).follow()
-        return _run_of(upload.sweep, ending.results)
-    open_pool = pool_opener(inline, address)
-    return Run(driver.submit(sweep if isinstance(sweep, Sweep) else read_sweep(sweep), open_pool))
+        # The job may wait in a queue, and meanwhile the run must not pass for the new model's.
+        return RayJob(head, upload, tell, lambda: announce(upload.sweep.output, tell))
+
+
+def follow(job: RayJob) -> Ending:
+    # A job can fail before its driver starts, and has then left no word in the run itself.
+    with recording_refusal(job.sweep, tell):
+        return job.follow()
 
 
 def head_at(inline: bool, address: str | None) -> Head | None:

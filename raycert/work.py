@@ -1,13 +1,15 @@
 """What the driver asks of a worker, and what comes back. Plain data, with no torch in it."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from raycert.errors import RaycertError
 from raycert.store.schemas import Vote
-from raycert.sweep.behaviour import Behaviour
+from raycert.sweep.behaviour import Behaviour, Fingerprint
 from raycert.sweep.cells import Cell
+from raycert.sweep.model import Arithmetic
 
 
 def block_rows(d: int) -> int:
@@ -29,6 +31,11 @@ class Piece(NamedTuple):
     stage: int
     start: int
     stop: int
+    first: int | None = None  # for a replay: only this many of its first draws vote
+
+    @property
+    def draws(self) -> int:
+        return self.first or self.stop - self.start
 
 
 class Tally(NamedTuple):
@@ -41,10 +48,16 @@ class Tally(NamedTuple):
     counts: list[int]
     seconds: float  # its share of the unit's sampling time
 
+    @property
+    def by_class(self) -> Counter[int]:
+        return Counter(dict(zip(self.classes, self.counts, strict=True)))
+
     def as_vote(self, cell_id: str, device: str) -> Vote:
-        example, stage, start, stop = self.piece
-        counted = self.label, stop - start, self.classes, self.counts, self.input_digest
-        return Vote(cell_id, example, stage, *counted, self.seconds, device, start)
+        piece = self.piece
+        counted = self.label, piece.draws, self.classes, self.counts, self.input_digest
+        return Vote(
+            cell_id, piece.example, piece.stage, *counted, self.seconds, device, piece.start
+        )
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,18 @@ class Identify:
     """Build a cell's model. Answered by its `Identity`."""
 
     cell: Cell
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Draw some of a cell's stored votes again. Answered by `Replayed`."""
+
+    cell: Cell
+    votes: tuple[Vote, ...]  # to choose from
+    draws: int  # to spend
+    stored_rows: int  # from which `votes` were chosen
+    are_planned: bool  # if so, the driver has just read these examples
+    torch_versions: frozenset[str]  # that have drawn votes for the run
 
 
 @dataclass(frozen=True)
@@ -79,6 +104,13 @@ class Identity:
 
 
 @dataclass(frozen=True)
+class Replayed:
+    draws: int
+    difference: str | None  # how the votes differ, if they show another classifier
+    fingerprint: Fingerprint | None
+
+
+@dataclass(frozen=True)
 class Preflight:
     num_classes: int
     examples: int
@@ -90,6 +122,8 @@ class Preflight:
     batch_size: int
     engine: str  # how the model is run, in a few words
     device: str
+    arithmetic: Arithmetic | None = None
+    fingerprint: Fingerprint | None = None
 
 
 @dataclass(frozen=True)
@@ -99,8 +133,8 @@ class Sampled:
     device: str
 
 
-Job = Identify | Probe | Unit
-Answer = Identity | Preflight | Sampled
+Job = Identify | Replay | Probe | Unit
+Answer = Identity | Replayed | Preflight | Sampled
 
 
 @dataclass(frozen=True)

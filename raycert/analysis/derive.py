@@ -14,10 +14,11 @@ from raycert.analysis.votes import Ints
 from raycert.maths import certificates, confidence
 from raycert.maths.measures import Measure
 from raycert.maths.norms import norm_name
+from raycert.maths.reach import largest_radius
 from raycert.maths.stopping import Question
 from raycert.store import schemas
 from raycert.store.manifest import CellRecord
-from raycert.sweep.certify import Certify
+from raycert.sweep.certify import BEST, Certify
 
 INTERVAL_TAIL = 0.025  # `ci_low` to `ci_high` is a two-sided 95% interval
 
@@ -67,7 +68,7 @@ class CellResults:
                 **self._names(asked),
                 **per_example,
                 radius=self.radii(asked),
-                tight=certificates.is_tight(*self._theorem(asked)),
+                tight=any(certificates.is_tight(*each) for each in self._theorems(asked)),
             )
 
     def accuracy(self) -> Iterator[pa.Table]:
@@ -97,16 +98,33 @@ class CellResults:
         found = self.evidence
         return found.established, found.established & (found.candidate == found.label)
 
-    def _theorem(self, asked: Question) -> tuple[str, Measure, int, float]:
-        return asked.certificate, self.scheme.measure, self.cell.dim, asked.q
+    def _theorems(self, asked: Question) -> list[tuple[str, Measure, int, float]]:
+        names = self.sampled_for.certificates if asked.certificate == BEST else [asked.certificate]
+        return [(name, self.scheme.measure, self.cell.dim, asked.q) for name in names]
 
     def radii(self, asked: Question) -> Reals:
-        found = self.evidence
-        return certificates.radius(*self._theorem(asked), found.p_lower, found.p_upper)
+        return self._radii(asked, self.evidence.p_lower, self.evidence.p_upper)
+
+    def _radii(self, asked: Question, p_lower: Reals, p_upper: Reals | None = None) -> Reals:
+        # All certificates rest on the same two bounds, so taking the largest costs no alpha.
+        each = [certificates.radius(*t, p_lower, p_upper) for t in self._theorems(asked)]
+        return np.asarray(np.max(each, axis=0))
+
+    def reach(self, asked: Question) -> float:
+        """The radius that unanimous votes would get."""
+        alpha, bound, adaptive = self.certify.alpha, self.certify.bound, self.scheme.adaptive
+        return max(
+            largest_radius(*each, n=self.cell.n, alpha=alpha, bound=bound, adaptive=adaptive)
+            for each in self._theorems(asked)
+        )
+
+    def why_vacuous(self, asked: Question) -> str | None:
+        reasons = [certificates.why_vacuous(*each[:2]) for each in self._theorems(asked)]
+        return reasons[0] if all(reasons) else None
 
     def _estimate(self, asked: Question, scores: Reals) -> Reals:
         """Algorithm 1 as printed, where a tie passes: an objective of 0 is enough."""
-        radii = np.sort(certificates.radius(*self._theorem(asked), scores[scores >= 0.5]))
+        radii = np.sort(self._radii(asked, scores[scores >= 0.5]))
         return (len(radii) - np.searchsorted(radii, asked.radii)) / self.cell.examples
 
     def stopped_for(self, asked: Question) -> tuple[float, ...] | None:
@@ -118,7 +136,7 @@ class CellResults:
         if not self.scheme.adaptive:
             return None
         same = (aim.alpha, aim.bound) == (now.alpha, now.bound)
-        if same and asked.certificate in aim.certificates:
+        if same and asked.certificate in (*aim.certificates, BEST):
             return aim.radii.get(norm_name(asked.q), ())
         return ()
 

@@ -13,6 +13,7 @@ from raycert.analysis.votes import by_cell, once_each, planned
 from raycert.errors import InputError
 from raycert.store import schemas
 from raycert.store.manifest import Manifest
+from raycert.store.pending import Pending, read_pending
 from raycert.store.store import Store
 
 
@@ -53,7 +54,8 @@ class Results:
 
     @cached_property
     def cells(self) -> pa.Table:
-        rows = [record.model_dump() for record in (*self.manifest.cells, *self.manifest.logs)]
+        rows = [cell.model_dump() | {"warnings": cell.all_warnings} for cell in self.manifest.cells]
+        rows += [log.model_dump() for log in self.manifest.logs]
         return pa.Table.from_pylist(rows, schemas.CELLS)
 
     @cached_property
@@ -67,6 +69,16 @@ class Results:
     @cached_property
     def failures(self) -> pa.Table:
         return self.store.failures()
+
+    @cached_property
+    def failed_cells(self) -> set[str]:
+        """The ids of the cells on which the latest submit failed as a whole."""
+        return set(self.failures.filter(self.failures["example"].is_null())["cell_id"].to_pylist())
+
+    @cached_property
+    def pending(self) -> list[Pending]:
+        """Submits since the one that these results rest on."""
+        return read_pending(self.store)
 
     @property
     def complete(self) -> bool:

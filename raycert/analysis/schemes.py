@@ -49,6 +49,7 @@ class Scheme(ABC):
     d: int
     n0: int
     n: int
+    stopping_rule: int = stopping.LATEST_RULE
 
     adaptive: ClassVar[bool]
     undecided: ClassVar[str]  # the outcome of an example with no established prediction
@@ -145,6 +146,7 @@ class Adaptive(Scheme):
             measure=self.measure,
             d=self.d,
             questions=certify.questions,
+            rule=self.stopping_rule,
         )
         # Any look will do: an earlier sweep with more radii may have sampled past the stop.
         return np.unique(rows.example[~is_open])
@@ -191,4 +193,5 @@ SCHEMES: dict[str, type[Scheme]] = {"fixed": Fixed, "adaptive": Adaptive}
 
 
 def scheme_of(cell: CellRecord) -> Scheme:
-    return SCHEMES[cell.scheme](MEASURES[cell.measure](cell.scale), cell.dim, cell.n0 or 0, cell.n)
+    measure = MEASURES[cell.measure](cell.scale)
+    return SCHEMES[cell.scheme](measure, cell.dim, cell.n0 or 0, cell.n, cell.stopping_rule)

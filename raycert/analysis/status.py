@@ -11,7 +11,7 @@ def status_of(results: Results) -> dict[str, Any]:
     """What `raycert status --json` prints. Its keys are public."""
     failures = results.failures.to_pylist()
     failed = Counter(row["cell_id"] for row in failures if row["example"] is not None)
-    broken = {row["cell_id"] for row in failures if row["example"] is None}
+    broken = results.failed_cells
     cells = []
     for found in results.sources:
         cell, done = found.cell, len(found.done)
@@ -34,6 +34,7 @@ def status_of(results: Results) -> dict[str, Any]:
         "cells": cells,
         "superseded_cells": len(results.manifest.cells) - len(results.current),
         "failures": failures,
+        "pending": [each.model_dump() for each in results.pending],
         "attempts": len(attempts),
         "last_attempt": {key: attempts[-1].get(key) for key in keys} if attempts else None,
     }

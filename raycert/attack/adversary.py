@@ -13,7 +13,7 @@ from raycert.errors import InputError
 from raycert.maths import confidence
 from raycert.maths.measures import Measure
 from raycert.sampling.inputs import safely_resolved
-from raycert.sampling.noise import draw
+from raycert.sampling.noise import FRESH_SEEDS, draw
 from raycert.sampling.sampler import Sampler
 from raycert.work import Piece
 
@@ -23,8 +23,6 @@ MOMENTUM = 0.7
 SOFTNESS = 0.5  # the votes' temperature, in deviations of the margin under noise
 LOOKS = (64, 256, 1024, 4096, 16_384, 65_536)
 GIVE_UP = 0.005  # the chance, at each look, of dropping a change that the last could confirm
-
-_FRESH_SEEDS = 2**63  # a sweep's seed is smaller, so no test meets the noise of the stored votes
 
 
 @dataclass
@@ -50,7 +48,7 @@ class Adversary:
         Each look is a sign test against the leading rival. The error is split over the looks and
         over every class that could have led.
         """
-        seed = _FRESH_SEEDS + int(torch.randint(2**62, (), generator=self.generator))
+        seed = FRESH_SEEDS + int(torch.randint(2**62, (), generator=self.generator))
         classes = self.sampler.reference(x.expand(2, *x.shape)).shape[1]
         error = self.error / (len(LOOKS) * (classes - 1))
         votes: Counter[int] = Counter()

@@ -14,9 +14,8 @@ from raycert.errors import InputError
 from raycert.maths.norms import parse_norm
 from raycert.progress import Ticker
 from raycert.report.wording import cell_name
-from raycert.sampling.models import load_classifier
-from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import seeded
+from raycert.sampling.worker import Worker
 from raycert.work import CellError
 
 TYPICAL_DRAWS = 2000  # spent on confirmations, for one example in one norm
@@ -52,15 +51,7 @@ class Audit:
 
     def _adversary(self, target: Target) -> Adversary:
         cell = target.cell
-        with seeded(0, torch.device("cpu")):  # as a worker builds it
-            classifier = load_classifier(cell)
-        sampler = Sampler(
-            classifier,
-            cell.shape,
-            device=str(self.device),
-            precision=cell.model.precision,
-            copy=False,
-        )
+        sampler = Worker(self.device.type, None).sampler(cell)
         error = confirmation_error(self.alpha) / len(self.grids)
         generator = torch.Generator().manual_seed(self.seed)
         draws = TYPICAL_DRAWS * len(target.chosen) * len(self.grids)

@@ -1,7 +1,7 @@
 """What is attacked: a run's cells, rebuilt from its sweep, and the radii that it has stored."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +11,15 @@ import pyarrow.parquet as pq
 
 from raycert.analysis.results import Results
 from raycert.data import Example, Examples, open_dataset
+from raycert.driver.rebuilding import ELSEWHERE, rebuilt, refuse_replaced_files, suggesting_sweep
 from raycert.errors import InputError, RaycertError
-from raycert.report.wording import cell_name
 from raycert.store.manifest import CellRecord
 from raycert.store.store import Store
 from raycert.sweep import expand
 from raycert.sweep.cells import Cell
-from raycert.sweep.reader import read_sweep, validated
 from raycert.sweep.sweep import Sweep
 
 _COLUMNS = ["cell_id", "example", "norm", "prediction", "radius"]
-_ELSEWHERE = "give the sweep, with its files as they were, as --sweep FILE, or submit it again"
 
 
 class Claim(NamedTuple):
@@ -53,28 +51,17 @@ class Target:
             except InputError:
                 example = None
             if example.digest != digest if example else claims:
-                raise InputError(f"example {index} is not what the run certified: {_ELSEWHERE}")
+                raise InputError(f"example {index} is not what the run certified: {ELSEWHERE}")
             yield Subject(index, example, claims)
-
-
-def sweep_of(results: Results, file: str | None) -> Sweep:
-    if results.manifest.logs:
-        raise InputError("an imported log names no model: attack a run that 'raycert submit' made")
-    sweep: Sweep = read_sweep(file) if file else validated(Sweep, results.manifest.sweep)
-    return sweep
 
 
 def targets(
     results: Results, sweep: Sweep, records: Sequence[CellRecord], count: int, seed: int
 ) -> list[Target]:
     """These cells, each with `count` of its planned examples, chosen without a look at votes."""
-    try:
+    with suggesting_sweep():
         examples = open_dataset(sweep.dataset)
         cells = expand.cells(sweep, examples.shape)
-    except InputError as error:
-        raise InputError(
-            f"{error}\nIf the run has moved, or ran as a Ray job, give its sweep as --sweep FILE."
-        ) from None
     found = []
     for record in records:
         plan = results.store.plan(record.plan)
@@ -83,20 +70,10 @@ def targets(
         picked = plan.take(np.sort(rows)).to_pydict()
         chosen = dict(zip(picked["example"], picked["input_digest"], strict=True))
         claims = _claims(results.store, record, list(chosen))
-        found.append(Target(record, _rebuilt(record, cells), examples, chosen, claims))
+        cell = rebuilt(record, cells)
+        refuse_replaced_files(record, cell)
+        found.append(Target(record, cell, examples, chosen, claims))
     return found
-
-
-def _rebuilt(record: CellRecord, cells: Sequence[Cell]) -> Cell:
-    same_name_first = sorted(cells, key=lambda cell: cell.name != record.model)
-    alike = (cell for cell in same_name_first if cell.measure.name == record.measure)
-    for cell in (replace(c, state=record.state) for c in alike if c.measure.scale == record.scale):
-        if cell.id == record.cell_id:
-            return cell
-    raise InputError(
-        f"{cell_name(record)}: the weights, code or settings are not those that the run "
-        f"certified: {_ELSEWHERE}"
-    )
 
 
 def _claims(store: Store, record: CellRecord, chosen: list[int]) -> dict[int, dict[str, Claim]]:

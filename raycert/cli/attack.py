@@ -7,9 +7,10 @@ import click
 
 from raycert.analysis.results import read_results
 from raycert.attack import findings
-from raycert.attack.targets import sweep_of, targets
+from raycert.attack.targets import targets
 from raycert.cli.show import terminal_width
 from raycert.cli.verdict import VerdictCommand
+from raycert.driver.rebuilding import sweep_of
 from raycert.errors import InputError
 from raycert.maths.norms import norm_name, parse_norm
 from raycert.progress import Ticker

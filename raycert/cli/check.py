@@ -8,11 +8,10 @@ from raycert.analysis.results import read_results
 from raycert.cli.options import bound_options, cell_options, number, selection_of, share
 from raycert.cli.verdict import VerdictCommand
 from raycert.errors import InputError
-from raycert.report import notes
-from raycert.report.gate import Gate, Verdict, allowance
+from raycert.gate import Gate, sign_off
 from raycert.report.questions import Questions
 from raycert.report.report import Report
-from raycert.report.wording import cell_name, printable, some
+from raycert.report.wording import printable
 
 
 class _Check(VerdictCommand):
@@ -46,29 +45,7 @@ def check(
         raise InputError("--confidence must be at least 0.5 and under 1: 0.95 is usual")
     questions = Questions(flags["alpha"], flags["certificate"], (norm,), (repr(radius),))
     report = Report(questions.put_to([read_results(run)]), selection_of(flags))
-    judged = {curve.cell.cell_id for curve in report.curves}
-    if skipped := [cell_name(s.cell) for _, s in report.sources if s.cell.cell_id not in judged]:
-        raise InputError(f"{some(skipped)} has no {norm} radii: choose other logs with --model")
-    refused = {row["cell_id"] for row in report.failures if row["example"] is None}
-    gate = Gate(radius, min_accuracy, confidence, checks=len(report.curves))
-    verdicts = []
-    for curve in report.curves:
-        verdict, why = gate.judge(curve)
-        if curve.cell.cell_id in refused:  # its earlier votes may be void too
-            verdict, why = Verdict.UNDECIDED, "The latest submit failed on this whole cell."
-        verdicts.append(verdict)
-        _say(f"{verdict.name}: {cell_name(curve.cell)}, {curve.certificate}. {why}")
-    covered = dict.fromkeys(map(allowance, report.curves))
-    for note in (*notes.failures(report), *notes.warnings(report), *covered):
-        _say(note)
-    worst = next(verdict for verdict in Verdict if verdict in verdicts)
-    if len(verdicts) > 1:
-        _say(
-            f"{worst.name} overall: {verdicts.count(Verdict.PASS)} of {len(verdicts)} passed, and "
-            "all must. --model, --measure, --scale and --certificate choose what to sign off."
-        )
-    return worst.value
-
-
-def _say(text: str) -> None:
-    click.echo(printable(text))  # one line each, for whoever searches a CI log
+    verdict, lines = sign_off(report, Gate(radius, min_accuracy, confidence))
+    for line in lines:
+        click.echo(printable(line))  # one line each, for whoever searches a CI log
+    return verdict.value

@@ -20,6 +20,7 @@ COMMANDS = {
     "certify": "certify:certify",
     "report": "report:report",
     "check": "check:check",
+    "verify": "verify:verify",
     "import": "logs:import_",
     "export": "logs:export",
     "attack": "attack:attack",

@@ -58,7 +58,8 @@ bound_options = _together(
         "--certificate",
         multiple=True,
         metavar="C",
-        help="tv, neyman_pearson, kl, renyi or hockey_stick (repeatable).",
+        help="tv, neyman_pearson, kl, renyi, hockey_stick, or best: the largest of the sweep's "
+        "(repeatable).",
     ),
 )
 radius_options = _together(

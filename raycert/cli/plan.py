@@ -32,6 +32,7 @@ def plan(sweep: str, probing: bool) -> None:
     ahead = forecast(planned)
     tables = [_work(planned, ahead), _reach(planned)]
     notes = [*advice.out_of_reach(planned), *filter(None, [advice.scheme_advice(planned)])]
+    notes += [f"Warning: {warning}" for warning in planned.warnings]
     trials = probe(planned, ahead) if probing else []
     if passed := [(a, t) for a, t in zip(ahead, trials, strict=False) if isinstance(t, Preflight)]:
         tables.append(_preflights(passed))

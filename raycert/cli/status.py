@@ -9,7 +9,8 @@ import click
 from raycert.analysis.results import Results, read_results
 from raycert.analysis.status import status_of
 from raycert.cli.show import terminal_width
-from raycert.report import terminal
+from raycert.report import notes, terminal
+from raycert.report.report import Report
 from raycert.report.table import Row, Table, Value
 from raycert.report.wording import cell_name, counted, noise_name
 
@@ -46,6 +47,7 @@ def _notes(results: Results, found: dict[str, Any]) -> Iterator[str]:
     elif last:
         seen = last["updated"] or last["started"]
         yield f"The last submit is still running, or was killed. It last wrote at {seen}."
+    yield from notes.pending(Report([results]))
     if superseded := found["superseded_cells"]:
         yield f"Kept, but not in the latest sweep: the votes of {counted(superseded, 'cell')}."
     names = {cell.cell_id: cell_name(cell) for cell in results.manifest.cells}

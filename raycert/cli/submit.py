@@ -6,16 +6,15 @@ import sys
 import click
 
 from raycert.analysis.results import Results
-from raycert.api import head_at, pool_opener, tell
+from raycert.api import follow, head_at, pool_opener, start_job, submit_here, tell
 from raycert.cli.show import show_results
 from raycert.cluster.entrypoint import CONCLUSION
 from raycert.cluster.head import Head
-from raycert.cluster.job import RayJob
-from raycert.cluster.upload import Upload, read_uploaded_sweep
+from raycert.cluster.upload import read_uploaded_sweep
 from raycert.driver import submit as driver
+from raycert.driver.refusals import recording_refusal
 from raycert.errors import InputError, RaycertError
 from raycert.report.wording import printable
-from raycert.sweep.reader import read_sweep
 
 
 @click.command()
@@ -32,29 +31,30 @@ def submit(sweep: str, inline: bool, address: str | None, detach: bool, as_job: 
     """Run SWEEP. The same command again resumes or extends it."""
     if as_job:
         _run_as_job()
-    elif head := head_at(inline, address):
+        return
+    with recording_refusal(sweep, tell):
+        head = head_at(inline, address)
+        if detach and not head:
+            raise InputError(
+                "--detach leaves a Ray job running: use it with --address http://HEAD:8265"
+            )
+    if head:
         _run_there(sweep, head, detach)
-    elif detach:
-        raise InputError(
-            "--detach leaves a Ray job running: use it with --address http://HEAD:8265"
-        )
     else:
         run_here(sweep, inline, address)
 
 
 def run_here(sweep: str, inline: bool, address: str | None) -> None:
-    open_pool = pool_opener(inline, address)
-    _conclude(driver.submit(read_sweep(sweep), open_pool))
+    _conclude(submit_here(sweep, inline, address))
 
 
 def _run_there(sweep: str, head: Head, detach: bool) -> None:
-    upload = Upload(sweep)
-    job = RayJob(head, upload, tell)
+    job = start_job(sweep, head)
     if detach:
         click.echo(job.directions)
-        click.echo(f"Progress:  raycert status {shlex.quote(printable(upload.sweep.output))}")
+        click.echo(f"Progress:  raycert status {shlex.quote(printable(job.sweep.output))}")
         return
-    ending = job.follow()
+    ending = follow(job)
     for line in ending.results.splitlines():
         click.echo(printable(line))
     sys.exit(ending.exit_code)

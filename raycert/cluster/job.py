@@ -42,8 +42,15 @@ class Ending:
 
 
 class RayJob:
-    def __init__(self, head: Head, upload: Upload, tell: Tell) -> None:
+    def __init__(
+        self,
+        head: Head,
+        upload: Upload,
+        tell: Tell,
+        before_start: Callable[[], None] = lambda: None,
+    ) -> None:
         """Start the job or, if the very same upload is already running, attach to that job."""
+        self.sweep = upload.sweep
         self._head, self._tell = head, tell
         self._lines_relayed = 0
         archive = upload.archive()
@@ -54,6 +61,7 @@ class RayJob:
         for path in upload.left_behind:
             tell(f"Note: {path} is not uploaded, so every node must have it.")
         tell(f"Uploading the sweep and {len(upload.files):,} files ({len(archive) >> 10:,} KiB).")
+        before_start()
         head.upload(archive)
         self.name = f"raycert-{uuid.uuid4().hex[:10]}"
         version, width = metadata.version("raycert"), shutil.get_terminal_size().columns

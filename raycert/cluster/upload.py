@@ -21,6 +21,7 @@ from raycert.sweep import expand
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.document import read_document
 from raycert.sweep.fields import Origin, expanded, missing
+from raycert.sweep.named_files import UPLOADED, files_in_args
 from raycert.sweep.problems import Key, Lines, Problem
 from raycert.sweep.reader import read_sweep, sweep_from
 from raycert.sweep.sweep import Sweep, lines_of, mistake, mistakes
@@ -29,9 +30,9 @@ from raycert.sweep.sweep import Sweep, lines_of, mistake, mistakes
 MAX_BYTES = 98 * 2**20
 SWEEP_FILE = "sweep.json"
 SCRIPT = "raycert_job"
-# Holds each file under its absolute path here. Every process of the job starts beside it, so the
-# job's sweep keeps these paths relative: nodes need not unpack the upload in the same place.
-FOLDER = "uploaded"
+_JOBS_OWN = (SWEEP_FILE, f"{SCRIPT}.py")
+# Every process of the job starts beside the folder `UPLOADED`, so the job's sweep keeps its paths
+# relative: nodes need not unpack the upload in the same place.
 
 _ELSEWHERE = "put it on storage that every node sees, and give its absolute path or its URI"
 
@@ -60,7 +61,9 @@ class Upload:
         self.left_behind: list[str] = []  # local paths that the cluster must have itself
         self._settle_output()
         self._dimension = self._look_at_data()
+        self._in_working_folder: dict[str, Path] = {}
         self._settle_all([*self._data_places(), *self._model_places()])
+        self._take_files_in_args()
 
     @property
     def sweep(self) -> Sweep:
@@ -83,7 +86,9 @@ class Upload:
             for path in sorted(self._sizes):
                 # Empty folders too: one may stand for a class.
                 end, content = ("/", b"") if path.is_dir() else ("", path.read_bytes())
-                archive.writestr(zipfile.ZipInfo(f"{FOLDER}{path}{end}"), content)
+                archive.writestr(zipfile.ZipInfo(f"{UPLOADED}{path}{end}"), content)
+            for name, path in sorted(self._in_working_folder.items()):
+                archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
         return buffer.getvalue()
 
     def _settle_output(self) -> None:
@@ -117,7 +122,28 @@ class Upload:
             self._section(place)[place.key[-1]] = place.value
             return
         self._sizes |= sizes
-        self._section(place)[place.key[-1]] = FOLDER + place.value
+        self._section(place)[place.key[-1]] = UPLOADED + place.value
+
+    def _take_files_in_args(self) -> None:
+        """`args` stay as they are, being part of the cell: each file goes where they will lead."""
+        variants = expand.variants(self._sweep, self._dimension or 1)
+        builders = [(n.build, n.args) for variant in variants for n in variant.model.networks]
+        if (spec := self._sweep.dataset).build:
+            builders.append((spec.build, spec.args))
+        present = [(build, args) for build, args in builders if _is_here(build)]
+        named = dict.fromkeys(found for each in present for found in files_in_args(*each))
+        for text, path in named:
+            try:
+                sizes = self._measured(_Place(("args",), str(path), [path].copy))
+            except _CannotTravel:
+                self.left_behind.append(str(path))
+                continue
+            self._sizes |= sizes
+            name = os.path.normpath(text)
+            is_inside = not _is_absolute(text) and not name.startswith("..")
+            if is_inside and path == Path(name).absolute() and name not in _JOBS_OWN:
+                self._in_working_folder[name] = path
+                self._sizes[path] *= 2
 
     def _measured(self, place: _Place) -> dict[Path, int]:
         room, sizes = MAX_BYTES - sum(self._sizes.values()), {}
@@ -138,6 +164,8 @@ class Upload:
     def _section(self, place: _Place) -> Any:
         section = self._content
         for name in place.key[:-1]:
+            if name == "files" and not isinstance(section[name], list):
+                section[name] = [section[name]]  # one may be written without brackets
             section = section[name]
         return section
 
@@ -161,18 +189,26 @@ class Upload:
 
     def _model_places(self) -> Iterator[_Place]:
         for name, model in self._sweep.models.items():
-            keys = ("models", name), ("models", name, "denoiser")
-            for at, (network, key) in enumerate(zip(model.networks, keys, strict=False)):
+            for at, (key, network) in enumerate(expand.keyed_networks(name, model)):
                 yield from _builder_places(key, network.build)
                 if network.weights:
-                    files = partial(self._weights, name, at)
+                    files = partial(self._filled_in, name, at, None)
                     yield _Place((*key, "weights"), network.weights, files)
+                for number, location in enumerate(network.files):
+                    files = partial(self._filled_in, name, at, number)
+                    yield _Place((*key, "files", number), location, files)
 
-    def _weights(self, name: str, at: int) -> list[Path]:
+    def _filled_in(self, name: str, at: int, number: int | None) -> Iterator[Path]:
+        """What a network's `weights`, or an entry of its `files`, names under all its noise."""
+
+        def location(variant: expand.Variant) -> Path:
+            network = variant.model.networks[at]
+            return Path(str(network.weights) if number is None else network.files[number])
+
         alone = self._sweep.model_copy(update={"models": {name: self._sweep.models[name]}})
         # Without the data, two made-up sizes tell whether the names depend on the size.
         first, *others = (
-            [Path(str(variant.model.networks[at].weights)) for variant in expand.variants(alone, d)]
+            [location(variant) for variant in expand.variants(alone, d)]
             for d in ([self._dimension] if self._dimension else [1, 10**6])
         )
         if others not in ([], [first]):
@@ -180,7 +216,7 @@ class Upload:
                 "these file names depend on the size of an input, which only the cluster can "
                 f"see: name them by the value that 'noise' gives, or {_ELSEWHERE}"
             )
-        return first
+        return (path for top in first for path in _tree(top))
 
     def _look_at_data(self) -> int | None:
         """The size of an input, unless the data are the cluster's or come from a builder."""
@@ -220,6 +256,14 @@ def _holds_named_set(spec: Dataset) -> bool:
 
 def _is_absolute(typed: str) -> bool:
     return expanded(typed).is_absolute() or locations.is_uri(typed)
+
+
+def _is_here(build: str) -> bool:
+    try:
+        usercode.source_files(build)
+    except (InputError, OSError):
+        return False
+    return True
 
 
 def _builder_places(key: Key, build: str | None) -> Iterator[_Place]:

@@ -19,6 +19,7 @@ from raycert.data.labels import usable_labels
 from raycert.data.seeding import seeded
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
+from raycert.sweep.named_files import as_reached
 
 _MAX_FAILURES_IN_A_ROW = 32
 
@@ -26,7 +27,7 @@ _MAX_FAILURES_IN_A_ROW = 32
 def open_built(spec: Dataset) -> Examples:
     build = str(spec.build)
     with seeded(), usercode.building(build):
-        built = usercode.load(build)(**spec.args)
+        built = usercode.load(build)(**as_reached(spec.args))
         if _is_pair_of_arrays(built):
             spec.refuse_unless(("layout", "class_map", "resize", "crop"), "a pair of arrays")
             return Arrays.of(spec, build, _to_numpy(built[0]), _to_numpy(built[1]), files=0)

@@ -1,14 +1,16 @@
 """What a submit would have to do, found without writing anything."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from raycert import locations
 from raycert.analysis.derive import CellResults
-from raycert.analysis.votes import by_cell, once_each, planned
+from raycert.analysis.votes import planned
 from raycert.driver import workers
 from raycert.driver.lane import label_mismatch
-from raycert.driver.planning import Plan, earlier_manifest
+from raycert.driver.planning import Plan, earlier_records
+from raycert.driver.replays import StoredVotes
+from raycert.driver.revisions import Records, as_last_seen
 from raycert.newfile import refuse_blocked
 from raycert.store.store import Store
 from raycert.sweep.cells import Cell
@@ -28,17 +30,27 @@ def forecast(plan: Plan) -> list[Forecast]:
     if not locations.is_uri(plan.sweep.output):
         refuse_blocked(Path(plan.sweep.output))
     store = Store(plan.sweep.output)
-    earlier = earlier_manifest(store)
-    guessed = plan.as_last_built(earlier)
-    votes_of = by_cell(once_each(store.votes()))
+    records, stored = earlier_records(store), StoredVotes(store)
+    cells = [as_last_seen(_as_last_built(cell, records), records, stored) for cell in plan.cells]
+    manifest = replace(plan, cells=cells).manifest(_UNWRITTEN, records, stored.has_votes)
+    current = {record.cell_id: record for record in manifest.current}
     found = []
-    for cell, record in zip(plan.cells, guessed.manifest(_UNWRITTEN, earlier).current, strict=True):
-        votes = planned(votes_of(record.cell_id), plan.examples)
-        stored = CellResults(record, votes, plan.sweep.certify, plan.sweep.certify)
-        left, each = record.examples - len(stored.done), stored.scheme.typical_draws
-        draws = left * each if stored.scheme.adaptive else record.examples * each - stored.draws
-        found.append(Forecast(cell, len(stored.done), draws))
+    for cell, guessed in zip(plan.cells, cells, strict=True):
+        record, votes = current[guessed.id], planned(stored.whole(guessed.id), plan.examples)
+        so_far = CellResults(record, votes, plan.sweep.certify, plan.sweep.certify)
+        left, each = record.examples - len(so_far.done), so_far.scheme.typical_draws
+        draws = left * each if so_far.scheme.adaptive else record.examples * each - so_far.draws
+        found.append(Forecast(cell, len(so_far.done), draws))
     return found
+
+
+def _as_last_built(cell: Cell, records: Records) -> Cell:
+    """A guess that a builder which brings its own weights still brings the same ones."""
+    if not cell.is_opaque:
+        return cell
+    states = dict.fromkeys(record.state for record in records.values() if record.state)
+    guesses = (replace(cell, state=state) for state in states)
+    return next((guess for guess in guesses if guess.id in records), cell)
 
 
 def probe(plan: Plan, forecasts: list[Forecast]) -> list[Preflight | str]:

@@ -1,25 +1,37 @@
-"""What only building a model can tell: which weights it has, and whether it is still the same."""
+"""What only running a model can tell: which weights it has, and whether it is still the same."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from raycert.driver.planning import Plan
+from raycert.driver.replays import StoredVotes
+from raycert.driver.revisions import Records, Revised, revised
 from raycert.driver.workers import Workers
-from raycert.store.manifest import Manifest
-from raycert.store.store import Store
+from raycert.store.manifest import CellRecord
 from raycert.sweep import expand
-from raycert.sweep.behaviour import has_changed
-from raycert.sweep.problems import Problem
-from raycert.sweep.sweep import mistakes
+from raycert.sweep.cells import Cell
 from raycert.work import Identify, Identity
 
-_CHANGED = (
-    "gives other logits than when its stored votes were drawn, though its builder and weights are "
-    "the same: code or files that it reaches have changed. Restore them, or make a new cell by "
-    "editing the builder's file (a comment will do) or 'sampling.seed'"
-)
+
+class Identified(NamedTuple):
+    plan: Plan  # whose cells have their final ids
+    errors: dict[str, str]  # cell id: why the whole cell fails
+    replayed_draws: int
 
 
-def identified(plan: Plan, workers: Workers) -> tuple[Plan, dict[str, str]]:
+def identified(
+    plan: Plan, records: Records, stored: StoredVotes, workers: Workers, tell: Callable[[str], None]
+) -> Identified:
+    """Give each cell the id under which only its present classifier's votes are stored."""
+    plan, errors = _built(plan, workers)
+    found = revised(plan, errors, records, stored, workers)
+    for message in dict.fromkeys(_changes(found, records, stored)):
+        tell(message)
+    return Identified(replace(plan, cells=found.cells), found.errors, found.replayed_draws)
+
+
+def _built(plan: Plan, workers: Workers) -> tuple[Plan, dict[str, str]]:
     """The plan with its models' built state filled in, and why some cells would not build."""
     doubtful = {cell.classifier_id: cell for cell in plan.cells if cell.must_be_built}
     answers = dict(zip(doubtful, workers.gather(map(Identify, doubtful.values())), strict=True))
@@ -32,15 +44,32 @@ def identified(plan: Plan, workers: Workers) -> tuple[Plan, dict[str, str]]:
         elif answer is not None:
             errors[cell.id] = str(answer)
         cells.append(cell)
-    expand.refuse_twins(plan.sweep, [(cell.id, cell) for cell in cells])
+    expand.refuse_twins(plan.sweep, cells, lambda cell: cell.id)
     return replace(plan, cells=cells), errors
 
 
-def refuse_changed_behaviour(plan: Plan, earlier: Manifest | None, store: Store) -> None:
-    """Hashes miss code that is reached through `sys.path`, and files that a builder reads."""
-    before = {record.cell_id: record.behaviour for record in (earlier.cells if earlier else ())}
-    changed = [cell for cell in plan.cells if has_changed(before.get(cell.id), cell.behaviour)]
-    tables = (store.votes(), store.parts()) if changed else ()
-    sampled = {cell_id for table in tables for cell_id in table["cell_id"].unique().to_pylist()}
-    if problems := [Problem(("models", c.name), _CHANGED) for c in changed if c.id in sampled]:
-        raise mistakes(plan.sweep, problems)
+def _changes(found: Revised, records: Records, stored: StoredVotes) -> Iterator[str]:
+    """A message for each model whose former votes stop counting."""
+    former = {  # records come latest first, and of each model and noise that one is kept
+        (record.model, record.measure, record.scale): record
+        for record in reversed([*records.values()])
+        if stored.has_votes(record.cell_id)
+    }
+    for cell in found.cells:
+        record = former.get((cell.name, cell.measure.name, cell.measure.scale))
+        if record is None or record.cell_id == cell.id or cell.id in found.errors:
+            continue
+        change = found.changes.get(cell.id) or _hashed_change(record, cell)
+        then = "sampling starts again"
+        if stored.has_votes(cell.id):
+            then = "the votes that it had in this form count again"
+        yield (
+            f"Model '{cell.name}' is not what was last sampled: {change}. "
+            f"Those votes stay in the run without counting, and {then}."
+        )
+
+
+def _hashed_change(record: CellRecord, cell: Cell) -> str:
+    if record.weights_sha256 != cell.weights_sha256:
+        return "its weights changed"
+    return "its code or settings changed, or those of 'dataset' or 'sampling'"

@@ -1,6 +1,7 @@
 """The jobs of one cell: its preflight, units of a few seconds each, and retries."""
 
 from collections import Counter, deque
+from dataclasses import replace
 from itertools import groupby
 
 import pyarrow.compute as pc
@@ -88,6 +89,10 @@ class Lane:
             return self.ledger.record(result)
         if isinstance(result, Preflight):
             self.preflight, self._rate = result, result.draws_per_second
+            # From here on, every worker is held to what this one found.
+            self.cell = replace(
+                self.cell, arithmetic=result.arithmetic, fingerprint=result.fingerprint
+            )
             self.error = label_mismatch(self._plan, result)
         elif isinstance(result, CellError):
             self.error = str(result)
@@ -96,7 +101,7 @@ class Lane:
         return []
 
     def _pace(self, sampled: Sampled) -> None:
-        draws = sum(tally.piece.stop - tally.piece.start for tally in sampled.tallies)
+        draws = sum(tally.piece.draws for tally in sampled.tallies)
         seconds = sum(tally.seconds for tally in sampled.tallies)
         self.draws += draws
         if seconds > 0:

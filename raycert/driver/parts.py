@@ -1,6 +1,5 @@
 """Stages that are sampled in several pieces, kept until they are whole."""
 
-from collections import Counter
 from typing import Self
 
 import pyarrow as pa
@@ -40,7 +39,7 @@ class Parts:
         if sum(kept.n for kept in parts) < size:
             return None
         del self._parts[_key(part)]
-        return _joined(parts) if len(parts) > 1 else part
+        return schemas.summed(parts) if len(parts) > 1 else part
 
     def gaps(self, key: Key, size: int) -> list[tuple[int, int]]:
         """The ranges of a stage's draws that are still to be sampled."""
@@ -58,18 +57,3 @@ class Parts:
 
 def _key(vote: Vote) -> Key:
     return vote.cell_id, vote.example, vote.stage, vote.input_digest
-
-
-def _joined(parts: list[Vote]) -> Vote:
-    total: Counter[int] = Counter()
-    for part in parts:
-        total.update(dict(zip(part.classes, part.counts, strict=True)))
-    classes = sorted(total)
-    return parts[0]._replace(
-        n=total.total(),
-        classes=classes,
-        counts=[total[name] for name in classes],
-        seconds=sum(part.seconds for part in parts),
-        device=" + ".join(sorted({part.device for part in parts})),
-        start=0,
-    )

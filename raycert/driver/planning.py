@@ -1,8 +1,8 @@
 """What a sweep comes to, worked out before any worker starts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,11 @@ import pyarrow as pa
 from raycert import data
 from raycert.errors import InputError
 from raycert.maths.measures import Measure
+from raycert.maths.stopping import LATEST_RULE
 from raycert.store import schemas
 from raycert.store.manifest import CellRecord, Manifest
 from raycert.store.store import Store
-from raycert.sweep import expand
-from raycert.sweep.behaviour import has_changed
+from raycert.sweep import expand, named_files
 from raycert.sweep.cells import Cell
 from raycert.sweep.sweep import Sweep, mistake
 
@@ -28,6 +28,7 @@ class Plan:
     sweep: Sweep
     cells: list[Cell]
     examples: pa.Table  # `schemas.PLAN`, rising
+    survey: data.Survey | None  # None for a named dataset that is yet to be downloaded
 
     @property
     def measures(self) -> dict[Measure, str]:
@@ -41,37 +42,43 @@ class Plan:
         places = np.linspace(0, len(indices) - 1, min(len(indices), PREFLIGHT_EXAMPLES))
         return tuple(indices[places.round().astype(int)].tolist())
 
-    def manifest(self, plan_name: str, earlier: Manifest | None) -> Manifest:
+    @property
+    def warnings(self) -> list[str]:
+        """About the planned examples."""
+        return list(filter(None, [self.survey.skew, self.survey.copies])) if self.survey else []
+
+    def manifest(
+        self, plan_name: str, earlier: Mapping[str, CellRecord], has_votes: Callable[[str], bool]
+    ) -> Manifest:
         """This plan's cells as the current ones, followed by those that they supersede."""
-        known = {record.cell_id: record for record in (earlier.cells if earlier else ())}
-        current = []
+        current = {}
         for cell in self.cells:
-            facts = _facts(cell)
-            facts.update(examples=len(self.examples), plan=plan_name)
-            found = known.pop(cell.id, None)  # it keeps what its preflight measured
-            # The first one stays while it matches, or small changes could add up unseen.
-            if not (found and found.behaviour) or has_changed(found.behaviour, cell.behaviour):
-                facts["behaviour"] = cell.behaviour
-            current.append(found.model_copy(update=facts) if found else CellRecord(**facts))
-        superseded = [record.model_copy(update={"current": False}) for record in known.values()]
+            facts: dict[str, Any] = facts_of(cell) | self._dataset_facts | {"plan": plan_name}
+            if cell.id in earlier and has_votes(cell.id):
+                current[cell.id] = _carried_on(earlier[cell.id], facts)
+            elif has_votes(cell.id):  # the record is lost, and only version 1 is sure to fit
+                current[cell.id] = CellRecord(**facts)
+            else:
+                current[cell.id] = CellRecord(**facts, stopping_rule=LATEST_RULE)
+        superseded = [
+            record.model_copy(update={"current": False})
+            for record in earlier.values()
+            if record.cell_id not in current
+        ]
         return Manifest(
-            cells=(*current, *superseded),
+            cells=(*current.values(), *superseded),
             certify=self.sweep.certify,
             sampled_for=self.sweep.certify,
             sweep=self.sweep.model_dump(mode="json", exclude_defaults=True),
         )
 
-    def as_last_built(self, earlier: Manifest | None) -> "Plan":
-        """A guess that builders which bring their own weights still bring the same ones."""
-        records = earlier.cells if earlier else ()
-        ids = {record.cell_id for record in records}
-        states = dict.fromkeys(record.state for record in records if record.state)
-
-        def recognised(cell: Cell) -> Cell:
-            guesses = (replace(cell, state=state) for state in states if cell.is_opaque)
-            return next((guess for guess in guesses if guess.id in ids), cell)
-
-        return replace(self, cells=[recognised(cell) for cell in self.cells])
+    @property
+    def _dataset_facts(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"examples": len(self.examples)}
+        if survey := self.survey:
+            facts |= {"dataset_files": survey.files, "dataset_size": survey.size}
+            facts |= {"skew": survey.skew, "copies": survey.copies}
+        return facts
 
 
 def make_plan(sweep: Sweep, *, download: bool) -> Plan:
@@ -84,21 +91,36 @@ def make_plan(sweep: Sweep, *, download: bool) -> Plan:
     cells = expand.cells(sweep, shape)
     with _blaming_dataset(sweep):
         _check_size(len(indices) * len(cells))
-        labels, digests = examples.survey(indices) if examples else (None, None)
+        survey = data.survey(sweep.dataset, examples, indices) if examples else None
+    labels, digests = (survey.labels, survey.digests) if survey else (None, None)
     table = schemas.from_columns(
         schemas.PLAN, len(indices), example=indices, label=labels, input_digest=digests
     )
-    return Plan(sweep, cells, table)
+    # The table has the digests now, in far less memory.
+    return Plan(sweep, cells, table, survey and survey._replace(digests=[]))
 
 
-def earlier_manifest(store: Store) -> Manifest | None:
+def earlier_records(store: Store) -> dict[str, CellRecord]:
+    """Every cell that the run has had, by its id."""
     manifest = store.manifest()
     if manifest and manifest.logs:
         raise InputError(
             f"{store.location} holds imported logs: give the sweep another 'output'. "
             "'raycert report' shows several runs side by side"
         )
-    return manifest
+    return {record.cell_id: record for record in (manifest.cells if manifest else ())}
+
+
+def _carried_on(record: CellRecord, facts: dict[str, Any]) -> CellRecord:
+    """The record of a cell with votes keeps what was known of the model that drew them."""
+    # The first behaviour stays, or small changes could add up unseen.
+    behaviour = record.behaviour or facts["behaviour"]
+    names = {file.name for file in facts["files"]}
+    no_longer_named = tuple(file for file in record.files if file.name not in names)
+    files = (*facts["files"], *no_longer_named)
+    if named_files.replaced(record.files, files):  # and the model failed, so nothing was replayed
+        files = record.files
+    return record.model_copy(update=facts | {"behaviour": behaviour, "files": files})
 
 
 @contextmanager
@@ -117,14 +139,17 @@ def _check_size(size: int) -> None:
         )
 
 
-def _facts(cell: Cell) -> dict[str, Any]:
+def facts_of(cell: Cell) -> dict[str, Any]:
+    """Those fields of its record that the cell itself decides."""
     sampling = cell.sampling
     return {
         "cell_id": cell.id,
         "current": True,
         "dataset": cell.dataset.title,
         "model": cell.name,
-        "weights_sha256": cell.digests[0].weights or cell.state,
+        "weights_sha256": cell.weights_sha256,
+        "weights_file": cell.model.weights,
+        "files": cell.files,
         "measure": cell.measure.name,
         "scale": cell.measure.scale,
         "std": cell.std,
@@ -134,5 +159,8 @@ def _facts(cell: Cell) -> dict[str, Any]:
         "n": sampling.n,
         "seed": sampling.seed,
         "precision": cell.model.precision,
+        "arithmetic": cell.arithmetic,
         "state": cell.state,
+        "revision": cell.revision,
+        "behaviour": cell.behaviour,
     }

@@ -28,10 +28,13 @@ LIBRARIES = {"raycert", "torch", "torchvision", "timm", "ray", "numpy", "scipy",
 class Recorder:
     """The writes of one attempt."""
 
-    def __init__(self, store: Store, manifest: Manifest, tell: Callable[[str], None]) -> None:
-        self._store, self._manifest, self._tell = store, manifest, tell
+    def __init__(
+        self, store: Store, manifest: Manifest, replayed_draws: int, tell: Callable[[str], None]
+    ) -> None:
+        self._store, self._tell = store, tell
         self._records = {record.cell_id: record for record in manifest.cells}
-        self._attempt = _new_attempt(manifest)
+        self._attempt = _new_attempt(manifest, replayed_draws)
+        self._manifest = manifest.model_copy(update={"submitted": self._attempt["started"]})
         self._journal = Journal(store, self._attempt["id"])
         self._arrived: list[Vote] = []
         self._stored: dict[str, list[Any]] = {}
@@ -39,12 +42,12 @@ class Recorder:
         self.parts = Parts()
         self.patience = OUTAGE_SECONDS
 
-    def begin(self) -> Results:
+    def begin(self, failures: list[Failure]) -> Results:
         """Make this sweep the run's current one, with every table readable from now on."""
         self._store.write_manifest(self._manifest)
         if not self._store.folder.names("votes", ".parquet"):
             self._store.write("votes/empty.parquet", schemas.VOTES.empty_table())
-        self._write_if_changed(FAILURES, [], schemas.FAILURES)
+        self._write_if_changed(FAILURES, failures, schemas.FAILURES)
         self._store.write_attempt(self._attempt)
         results = self._publish()
         self.parts = Parts.unfinished(self._store.parts(), results.votes)
@@ -59,7 +62,7 @@ class Recorder:
 
     def add_preflight(self, cell_id: str, found: Preflight) -> None:
         names = "num_classes", "clean_accuracy", "noisy_accuracy", "disagreement", "warnings"
-        measured = {name: getattr(found, name) for name in names}
+        measured = {name: getattr(found, name) for name in (*names, "arithmetic")}
         self._records[cell_id] = self._records[cell_id].model_copy(update=measured)
         self._attempt["engines"][cell_id] = f"{found.engine}, batch {found.batch_size}"
 
@@ -80,16 +83,17 @@ class Recorder:
         return results
 
     def _commit(self, failures: list[Failure]) -> None:
-        # Votes go first: if the parts that they were made of outlive them, nothing is lost.
+        # A cell's arithmetic is on record before any vote that was drawn in it.
+        if (cells := tuple(self._records.values())) != self._manifest.cells:
+            manifest = self._manifest.model_copy(update={"cells": cells})
+            self._store.write_manifest(manifest)
+            self._manifest = manifest
+        # Votes go before parts: if the parts that they were made of outlive them, nothing is lost.
         if self._arrived:
             self._journal.append(schemas.from_rows(self._arrived, schemas.VOTES))
             self._arrived = []
         self._write_if_changed(PARTS, self.parts.rows, schemas.PARTS)
         self._write_if_changed(FAILURES, failures, schemas.FAILURES)
-        if (cells := tuple(self._records.values())) != self._manifest.cells:
-            manifest = self._manifest.model_copy(update={"cells": cells})
-            self._store.write_manifest(manifest)
-            self._manifest = manifest
         self._store.write_attempt(self._attempt | {"updated": _now().isoformat()})
         self._journal.merge()
 
@@ -130,7 +134,7 @@ def _now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
 
-def _new_attempt(manifest: Manifest) -> dict[str, Any]:
+def _new_attempt(manifest: Manifest, replayed_draws: int) -> dict[str, Any]:
     installed = (found for name in sorted(LIBRARIES) for found in metadata.distributions(name=name))
     return {
         # Sorts by time, which makes the oldest vote of a key the one that counts.
@@ -143,5 +147,6 @@ def _new_attempt(manifest: Manifest) -> dict[str, Any]:
         "devices": [],
         "engines": {},
         "draws": 0,
+        "replayed_draws": replayed_draws,
         "sweep": manifest.sweep,
     }

@@ -4,12 +4,15 @@ from contextlib import suppress
 from itertools import islice
 
 from raycert.analysis.results import Results
-from raycert.driver import advice, identities
+from raycert.driver import advice
+from raycert.driver.identities import identified
 from raycert.driver.lane import Lane
 from raycert.driver.ledger import Ledger
-from raycert.driver.planning import Plan, earlier_manifest, make_plan
+from raycert.driver.planning import Plan, earlier_records, make_plan
 from raycert.driver.progress import Progress
 from raycert.driver.recorder import Recorder
+from raycert.driver.refusals import announced
+from raycert.driver.replays import StoredVotes
 from raycert.driver.schedule import Schedule
 from raycert.driver.workers import OpenPool, Workers
 from raycert.errors import InputError, RaycertError
@@ -24,27 +27,18 @@ MAX_NOTES = 8
 def submit(sweep: Sweep, open_pool: OpenPool) -> Results:
     """Sample what the sweep's output lacks. Failures are in the results, unless all cells fail."""
     progress = Progress()
-    plan = make_plan(sweep, download=True)
-    notes = list(islice(advice.out_of_reach(plan), MAX_NOTES + 1))
-    for note in notes[:MAX_NOTES] + ["'raycert plan' lists more of these"] * (
-        len(notes) > MAX_NOTES
-    ):
-        progress.tell(f"Note: {note}")
-
     store = Store(sweep.output)
     busy = f"Another raycert is writing to {store.location}: waiting for it to end."
-    with (
-        store.folder.lock(lambda: progress.tell(busy)),
-        Workers(open_pool, sweep.resources, progress.tell) as workers,
-    ):
-        earlier = earlier_manifest(store)
-        plan, errors = identities.identified(plan, workers)
-        identities.refuse_changed_behaviour(plan, earlier, store)
-        manifest = plan.manifest(store.write_plan(plan.examples), earlier)
-        recorder = Recorder(store, manifest, progress.tell)
-        recorder.patience = min(recorder.patience, sweep.resources.wait_timeout)
-        schedule = _schedule(plan, errors, recorder)
-        results = _Session(schedule, workers, recorder, progress).run()
+    with announced(store, progress.tell) as announcement:
+        plan = make_plan(sweep, download=True)
+        _advise(plan, progress)
+        with (
+            store.folder.lock(lambda: progress.tell(busy)),
+            Workers(open_pool, sweep.resources, progress.tell) as workers,
+        ):
+            recorder, schedule = _begin(plan, store, workers, progress)
+            announcement.take_over()
+            results = _Session(schedule, workers, recorder, progress).run()
 
     lanes = schedule.lanes.values()
     if all(lane.error and not lane.has_votes for lane in lanes):
@@ -53,12 +47,36 @@ def submit(sweep: Sweep, open_pool: OpenPool) -> Results:
     return results
 
 
-def _schedule(plan: Plan, errors: dict[str, str], recorder: Recorder) -> Schedule:
+def _advise(plan: Plan, progress: Progress) -> None:
+    notes = list(islice(advice.out_of_reach(plan), MAX_NOTES + 1))
+    for note in notes[:MAX_NOTES]:
+        progress.tell(f"Note: {note}")
+    if len(notes) > MAX_NOTES:
+        progress.tell("Note: 'raycert plan' lists more of these")
+    for warning in plan.warnings:
+        progress.tell(f"Warning: {warning}")
+
+
+def _begin(
+    plan: Plan, store: Store, workers: Workers, progress: Progress
+) -> tuple[Recorder, Schedule]:
+    """Find out which stored votes count, and make the sweep the run's current one."""
+    records, stored = earlier_records(store), StoredVotes(store)
+    plan, errors, replayed_draws = identified(plan, records, stored, workers, progress.tell)
+    manifest = plan.manifest(store.write_plan(plan.examples), records, stored.has_votes)
+    del stored  # the recorder reads the votes again, and a large run's should be held once
+
+    recorder = Recorder(store, manifest, replayed_draws, progress.tell)
+    recorder.patience = min(recorder.patience, plan.sweep.resources.wait_timeout)
+    failed = [cell for cell in plan.cells if cell.id in errors]
+    results = recorder.begin(
+        [Failure(cell.id, cell.name, None, errors[cell.id]) for cell in failed]
+    )
     lanes = []
-    for cell, stored in zip(plan.cells, recorder.begin().current, strict=True):
-        lanes.append(Lane(cell, Ledger(stored, plan.examples, recorder.parts), plan))
+    for cell, so_far in zip(plan.cells, results.current, strict=True):
+        lanes.append(Lane(cell, Ledger(so_far, plan.examples, recorder.parts), plan))
         lanes[-1].error = errors.get(cell.id)
-    return Schedule(lanes)
+    return recorder, Schedule(lanes)
 
 
 class _Session:

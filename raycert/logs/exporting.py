@@ -47,16 +47,12 @@ def _facts(results: Results, found: CellResults | LogResults) -> Facts:
         return found.cell.model_dump()
     (norm,) = found.certify.radii
     cell = found.cell.model_dump()
-    whole_cell_failed = any(
-        failure["cell_id"] == found.cell.cell_id and failure["example"] is None
-        for failure in results.failures.to_pylist()
-    )
     return {
         **found.certify.model_dump(),
         **cell,
         "norm": norm,
         "open_ball": True,
         "lower_bounds": found.scheme.adaptive,
-        "skewed": bool(cell.get("skew")),
-        "outdated": whole_cell_failed or bool(results.store.folder.names("pending", ".json")),
+        "skewed": bool(found.cell.skew),
+        "outdated": found.cell.cell_id in results.failed_cells or bool(results.pending),
     }

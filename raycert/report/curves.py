@@ -12,9 +12,7 @@ from raycert.analysis.derive import CellResults, off_grid, shares
 from raycert.analysis.imported import AS_LOGGED, LogResults
 from raycert.analysis.schemes import Reals
 from raycert.analysis.votes import Ints
-from raycert.maths.certificates import why_vacuous
 from raycert.maths.norms import norm_name
-from raycert.maths.reach import largest_radius
 from raycert.report.wording import noise_name
 from raycert.store.manifest import CellRecord, LogRecord
 
@@ -39,7 +37,8 @@ class Curve:
     certificate: str
     norm: str
     alpha: float | None
-    radii: Reals  # of each finished example, in order
+    examples: Ints  # those that are finished, in order
+    radii: Reals  # of each of them
     abstained: int | None  # None for adaptive votes, which do not tell
     bound: str | None = None
     p_lower: Reals | None = None
@@ -74,18 +73,26 @@ class Curve:
             "certificate": self.certificate,
         }
 
+    @property
+    def counts_equal_radius(self) -> bool:
+        """Published tables count `radius >= r`. raycert's own radii certify only what is under."""
+        return isinstance(self.cell, LogRecord) and not self.cell.open_ball
+
     def holds(self, radius: float) -> Any:
         """Whether each finished example is certified at this radius."""
-        return self.radii >= radius if self.imported else self.radii > radius
+        return self.radii >= radius if self.counts_equal_radius else self.radii > radius
 
     def certified(self, grid: Sequence[float] | Reals) -> Ints:
-        under = np.searchsorted(self._sorted, grid, side="left" if self.imported else "right")
+        under = np.searchsorted(
+            self._sorted, grid, side="left" if self.counts_equal_radius else "right"
+        )
         return np.asarray(len(self.radii) - under)
 
     def entries(self, grid: Sequence[float]) -> list[Entry]:
         found = shares(self.certified(grid), len(self.radii), self.cell.examples)
         columns = (found[name].tolist() for name in Entry._fields[1:5])
-        lower_bound = off_grid(grid, self.stopped_for).tolist()
+        all_lower_bounds = isinstance(self.cell, LogRecord) and self.cell.lower_bounds
+        lower_bound = (off_grid(grid, self.stopped_for) | all_lower_bounds).tolist()
         limit = np.inf if self.reach is None else self.reach
         out_of_reach = ((np.asarray(grid) >= limit) & (found["certified"] == 0)).tolist()
         return [Entry(*row) for row in zip(grid, *columns, lower_bound, out_of_reach, strict=True)]
@@ -106,21 +113,13 @@ def curves_of_cell(run: str, found: CellResults, plan: pa.Table) -> Iterator[Cur
             asked.certificate,
             norm_name(asked.q),
             certify.alpha,
+            examples=found.done,
             radii=np.where(correct, found.radii(asked), NOT_CORRECT),
             abstained=None if scheme.adaptive else int((~established).sum()),
             bound=certify.bound,
             p_lower=np.where(correct, found.evidence.p_lower, np.nan),
-            reach=largest_radius(
-                asked.certificate,
-                scheme.measure,
-                cell.dim,
-                asked.q,
-                n=cell.n,
-                alpha=certify.alpha,
-                bound=certify.bound,
-                adaptive=scheme.adaptive,
-            ),
-            vacuous=why_vacuous(asked.certificate, scheme.measure),
+            reach=found.reach(asked),
+            vacuous=found.why_vacuous(asked),
             stopped_for=found.stopped_for(asked),
         )
 
@@ -134,6 +133,7 @@ def curve_of_log(run: str, found: LogResults) -> Curve:
         AS_LOGGED,
         found.cell.norm,
         found.cell.alpha,
+        examples=found.done,
         radii=np.where(correct, found.rows["radius"].to_numpy(), NOT_CORRECT),
         abstained=int((~established).sum()),
     )

@@ -16,7 +16,8 @@ MOST_FAILURES = 5
 
 def cautions(report: Report) -> list[str]:
     """What is missing, failed or suspect. Empty for a sound and finished run."""
-    return [*_incomplete(report), *failures(report), *warnings(report), *_subsets(report)]
+    missing = [*pending(report), *_incomplete(report), *failures(report)]
+    return [*missing, *warnings(report), *_subsets(report)]
 
 
 def remarks(report: Report) -> list[str]:
@@ -35,6 +36,20 @@ def about_intervals(report: Report) -> list[str]:
         f"robust accuracy can lie up to {points} under the lower end. It can lie anywhere above "
         "the upper end, because not certified does not mean not robust."
     ]
+
+
+def pending(report: Report) -> Iterator[str]:
+    for name, run in report.named_runs.items():
+        if not run.pending:
+            continue
+        last = run.pending[-1]
+        fate = "is still starting, or was stopped before it could sample"
+        if last.refusal:
+            fate = f"was refused ({' '.join(last.refusal.split())})"
+        yield (
+            f"OUTDATED: the submit of {last.started} to {name} {fate}. These results are an "
+            "earlier submit's, and 'raycert check' stays undecided until one succeeds."
+        )
 
 
 def _incomplete(report: Report) -> Iterator[str]:
@@ -58,7 +73,7 @@ def failures(report: Report) -> Iterator[str]:
 def warnings(report: Report) -> Iterator[str]:
     cells = defaultdict(list)
     for _, found in report.sources:
-        for warning in found.cell.warnings:
+        for warning in found.cell.all_warnings:
             cells[warning].append(cell_name(found.cell))
     for warning, names in cells.items():
         yield f"WARNING: {some(names)}: {warning}"
@@ -120,8 +135,10 @@ def _logs(report: Report) -> Iterator[str]:
     if any(curve.imported for curve in report.curves):
         yield (
             "Imported logs (as_logged) have rounded radii and no votes, so raycert has not checked "
-            "them. They count radius >= r, as their published tables do."
+            "them."
         )
+    if any(curve.counts_equal_radius for curve in report.curves):
+        yield "Published logs count radius >= r, as their published tables do."
     charted = {curve.cell.cell_id for curve in report.curves}
     for _, found in report.sources:
         if isinstance(found, LogResults) and found.cell.cell_id not in charted:

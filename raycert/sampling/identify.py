@@ -1,29 +1,57 @@
 """Telling a built classifier from another that has the same files."""
 
-from raycert.maths.measures import UniformLinf
+from collections.abc import Iterable, Sequence
+
+from torch import Tensor
+
+from raycert.maths.measures import Measure, UniformLinf
+from raycert.sampling.inputs import Input, Read, read_ahead
 from raycert.sampling.noise import draw
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import is_out_of_memory
-from raycert.sweep.behaviour import Behaviour, has_changed
+from raycert.sweep.behaviour import Behaviour, Fingerprint, has_changed
 
 # Stored runs hold what these give, so none of it may change.
 _ROWS = 4
 _GROUPS = 16  # of classes, of which the largest logit is kept
 _ROUND_GREY = UniformLinf(0.5)
 
+_FINGERPRINT_EXAMPLES = 16  # each under `_ROWS` draws
+
 
 def behaviour_of(sampler: Sampler) -> Behaviour:
     inputs = draw(_ROUND_GREY, _ROWS, sampler.shape, 0).add(0.5).to(sampler.device)
-
-    def under(seed: int) -> Behaviour:
-        logits = sampler.reference(inputs, seed).nan_to_num()
-        groups = logits.tensor_split(min(_GROUPS, logits.shape[1]), dim=1)
-        return tuple(zip(*(group.amax(1).tolist() for group in groups), strict=True))
-
     try:
-        first, second = under(0), under(1)
+        first, second = (_leading_logits(sampler.reference(inputs, seed)) for seed in (0, 1))
     except Exception as error:  # these inputs may mean nothing to it; the preflight has real ones
         if is_out_of_memory(error):
             raise
         return ()
     return () if has_changed(first, second) else first
+
+
+def fingerprint_of(
+    sampler: Sampler, read: Read, measure: Measure, examples: Iterable[int]
+) -> Fingerprint:
+    """Of the first few `examples`, without those that cannot be read."""
+    chosen: Sequence[int] = list(dict.fromkeys(examples))[:_FINGERPRINT_EXAMPLES]
+    fingerprint = {}
+    for example, found in read_ahead(read, chosen, sampler.shape, sampler.device):
+        if isinstance(found, Input):
+            # Drawn on the CPU, so that every kind of device sees the same noise.
+            noise = draw(measure, _ROWS, sampler.shape, example).to(sampler.device)
+            logits = sampler.reference(found.x.view(sampler.shape) + noise)
+            fingerprint[example, found.digest] = _leading_logits(logits)
+    return fingerprint
+
+
+def matches(fingerprint: Fingerprint, sampler: Sampler, read: Read, measure: Measure) -> bool:
+    own = fingerprint_of(sampler, read, measure, (example for example, _ in fingerprint))
+    shared = [key for key in fingerprint if key in own]
+    expected, found = (sum((each[key] for key in shared), ()) for each in (fingerprint, own))
+    return not has_changed(expected, found)
+
+
+def _leading_logits(logits: Tensor) -> Behaviour:
+    groups = logits.nan_to_num().tensor_split(min(_GROUPS, logits.shape[1]), dim=1)
+    return tuple(zip(*(group.amax(1).tolist() for group in groups), strict=True))

@@ -13,6 +13,8 @@ from torch import Tensor
 from raycert.maths.measures import Measure
 from raycert.work import Piece, block_rows
 
+FRESH_SEEDS = 2**63  # a sweep's seed is smaller, so seeds from here on meet no stored noise
+
 _GRID = 2**24  # float32 holds every integer up to here
 _CACHED = 2**14  # values that stay in the processor's cache; changing it changes the noise
 
@@ -162,9 +164,9 @@ class Noise:
             raise ValueError(f"{piece} does not start on a block of {rows} draws")
         for start in range(piece.start, piece.stop, rows):
             self._stream.seek(piece.example, piece.stage, start // rows)
-            yield DRAWS[self._measure.name](
-                self._stream, min(rows, piece.stop - start), d, self._measure.scale
-            )
+            size = min(rows, piece.stop - start)
+            block = DRAWS[self._measure.name](self._stream, size, d, self._measure.scale)
+            yield block[: piece.start + piece.draws - start]
 
 
 def draw(

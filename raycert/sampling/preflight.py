@@ -13,13 +13,13 @@ from raycert.sampling.inputs import Input, Read, read_ahead, resolving
 from raycert.sampling.noise import draw
 from raycert.sampling.rounding import CLOSE, gap
 from raycert.sampling.sampler import Sampler
-from raycert.sampling.voting import SPOILT
+from raycert.sampling.voting import NON_FINITE
 from raycert.work import CellError, Piece, Preflight, block_rows
 
 _DRAWS = 256  # noisy inputs in all, or one for each example if that is more
 _MOST_ROUNDS = 25  # of such draws, to see a rare disagreement with float32 ahead of a long job
 _TRIES = 8
-_NON_FINITE = "noise leaves the data's range, so try 'clamp: true', or a wider 'precision'"
+_NON_FINITE_REMEDY = "noise leaves the data's range, so try 'clamp: true', or a wider 'precision'"
 _FEWEST_TO_JUDGE = 8  # on fewer examples, a low accuracy can be bad luck
 
 
@@ -53,13 +53,13 @@ def preflight(
         if sampler.reference(rows).isfinite().all():
             break
     else:
-        raise CellError(f"the model keeps giving non-finite logits: {_NON_FINITE}")
+        raise CellError(f"the model keeps giving non-finite logits: {_NON_FINITE_REMEDY}")
     logits = sampler.reference(rows[:4])
     _refuse_dependent_votes(sampler, rows[:4], rows[4:], logits)
 
     sampler.tune(clean[0], measure, draws_ahead)
     votes = sampler.classify(noisy(repeats * len(clean)))
-    _refuse_mostly_non_finite((votes == SPOILT).view(repeats, -1).any(0))
+    _refuse_mostly_non_finite((votes == NON_FINITE).view(repeats, -1).any(0))
     clean_accuracy = _share(sampler.classify(clean) == labels)
     noisy_accuracy = _share(votes == labels.repeat(repeats))
     warnings: list[str] = []
@@ -78,6 +78,7 @@ def preflight(
         batch_size=sampler.engine.pace.batch_size,
         engine=sampler.engine.name,
         device=sampler.device_name,
+        arithmetic=sampler.arithmetic,
     )
 
 
@@ -133,7 +134,7 @@ def _refuse_mostly_non_finite(spoilt: Tensor) -> None:
     if _share(spoilt) > 0.5:
         raise CellError(
             f"the model gave non-finite logits for {int(spoilt.sum())} of {len(spoilt)} examples: "
-            + _NON_FINITE
+            + _NON_FINITE_REMEDY
         )
 
 
@@ -186,7 +187,7 @@ def _doubt_accuracy(clean: float, noisy: float, classes: int) -> Iterator[str]:
 
 
 def _doubt_favourite(votes: Tensor, labels: Tensor) -> Iterator[str]:
-    favourite = int(votes[votes != SPOILT].bincount().argmax())
+    favourite = int(votes[votes != NON_FINITE].bincount().argmax())
     won, deserved = _share(votes == favourite), _share(labels == favourite)
     if won > 0.5 and won - deserved > 0.3:
         yield (

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 CLOSE = 1e-4  # as a share of the leading logits; rounding is usually a hundred times less
+# For each precision, a relative change of an input that moves logits at least as rounding does.
+ROUNDING_STEPS = {"float32": CLOSE, "tf32": 2**-9, "float16": 2**-9, "bfloat16": 2**-6}
 _TINY = torch.finfo(torch.float32).tiny
 
 

@@ -15,17 +15,17 @@ from raycert.maths.measures import Measure
 from raycert.sampling.copying import copy_of
 from raycert.sampling.inputs import Input, Read, read_ahead, resolving
 from raycert.sampling.noise import Noise, draw
-from raycert.sampling.rounding import close_calls
+from raycert.sampling.rounding import ROUNDING_STEPS, close_calls
 from raycert.sampling.torch_state import (
     HALF_TYPES,
-    arithmetic,
+    computing_in,
     is_out_of_memory,
     one_thread,
     seeded,
 )
 from raycert.sampling.tuning import Engine, Experience, Tuner
-from raycert.sampling.voting import SPOILT, BallotBox, votes_of
-from raycert.sweep.model import Precision
+from raycert.sampling.voting import NON_FINITE, BallotBox, votes_of
+from raycert.sweep.model import Arithmetic, Precision
 from raycert.work import CellError, Piece, Sampled, Tally
 
 T = TypeVar("T")
@@ -37,6 +37,7 @@ class Sampler:
     """Samples the votes of a module that maps float32 inputs of `shape` to a tensor of logits.
 
     It works on a copy in eval mode, or on the module itself if `copy` is false.
+    Under a reduced precision it keeps to one `arithmetic`, which it chooses if none is given.
     Samplers that share an `experience` time each architecture only once.
     Torch's global state is as it was after every call.
     """
@@ -48,6 +49,7 @@ class Sampler:
         *,
         device: str = "cpu",
         precision: Precision = "float32",
+        arithmetic: Arithmetic | None = None,
         batch_size: int | None = None,
         copy: bool = True,
         experience: Experience | None = None,
@@ -56,23 +58,33 @@ class Sampler:
         on_gpu = self.device.type == "cuda"
         self.device_name = torch.cuda.get_device_name(self.device) if on_gpu else self.device.type
         self.shape = tuple(shape)
+        self.dim = math.prod(shape)
         self.precision = precision
+        # A CPU has no tf32, and computes in float32 instead.
+        self._is_reduced = precision in HALF_TYPES or (precision == "tf32" and on_gpu)
+        self.is_exact = not (on_gpu or self._is_reduced)  # whether tuning can never change a vote
         self.module = (copy_of(module) if copy else module).to(self.device).eval()
         for part in self.module.modules():
             part.training = False  # even where a class overrides train()
         architecture = repr(self.module), self.shape, precision
         self._tuner = Tuner(
             self.module,
-            math.prod(shape),
+            self.dim,
             self.device,
             HALF_TYPES.get(precision, torch.float32),
             batch_size,
             {} if experience is None else experience.setdefault(architecture, {}),
+            is_reduced=self._is_reduced,
+            arithmetic=arithmetic,
         )
 
     @property
     def engine(self) -> Engine:
         return self._tuner.engine
+
+    @property
+    def arithmetic(self) -> Arithmetic | None:
+        return self._tuner.arithmetic
 
     def sample(
         self, read: Read, measure: Measure, seed: int, pieces: Sequence[Piece], draws_ahead: int
@@ -105,6 +117,17 @@ class Sampler:
         with self._running(self.precision, 0):
             return self._shrinking(attempt)
 
+    def unsteady_draws(self, x: Tensor, measure: Measure, seed: int, piece: Piece) -> int:
+        """How many of the piece's votes turn on a change of the input as small as rounding."""
+        step = ROUNDING_STEPS[self.precision if self._is_reduced else "float32"]
+        generator = torch.Generator(self.device).manual_seed(0)
+        x, unsteady = x.to(self.device), 0
+        for block in Noise(measure, seed, self.device).blocks(piece, self.dim):
+            noisy = block.view(-1, *self.shape) + x
+            nudge = noisy * torch.empty_like(noisy).normal_(0, step, generator=generator)
+            unsteady += int((self.classify(noisy + nudge) != self.classify(noisy - nudge)).sum())
+        return unsteady
+
     def reference(self, inputs: Tensor, seed: int = 0) -> Tensor:
         """The logits of the model as it was built, in float32. Refuses any other kind of output."""
         with self._running("float32", seed):
@@ -124,7 +147,11 @@ class Sampler:
 
     @contextmanager
     def _running(self, precision: Precision, seed: int) -> Iterator[None]:
-        with seeded(seed, self.device), arithmetic(precision, self.device), torch.inference_mode():
+        with (
+            seeded(seed, self.device),
+            computing_in(precision, self.device),
+            torch.inference_mode(),
+        ):
             yield
 
     def _shrinking(self, attempt: Callable[[], T]) -> T:
@@ -160,7 +187,7 @@ class Sampler:
         voters: dict[int, list[int]] = {}
         for voter, piece in enumerate(pieces):
             voters.setdefault(piece.example, []).append(voter)
-        draws = sum(piece.stop - piece.start for piece in pieces)
+        draws = sum(piece.draws for piece in pieces)
         if self._tuner.has_more_to_try(max(draws, draws_ahead)):
             # Before any reading thread starts: tracing a model affects every module in the process.
             self._tune_on_first(read, voters, measure, max(draws, draws_ahead))
@@ -182,9 +209,9 @@ class Sampler:
         pace = (time.perf_counter() - began) / draws
 
         for voter, count in counts.items():
-            if SPOILT in count:
+            if NON_FINITE in count:
                 failures[pieces[voter].example] = (
-                    f"the model gave non-finite logits on {count[SPOILT]:,} "
+                    f"the model gave non-finite logits on {count[NON_FINITE]:,} "
                     f"of {count.total():,} draws"
                 )
         tallies = [
@@ -199,7 +226,7 @@ class Sampler:
             return self._vote(batch[[0, 0]])[:1]
         logits = self.engine.forward(batch)
         votes = votes_of(logits)
-        if self.device.type == "cpu" and self.precision in ("float32", "tf32"):
+        if self.is_exact:
             # Rounding varies with the tuning, the batch and the threads. Where it could decide
             # a vote, the model as it was built decides, always in the same way.
             for row in close_calls(logits):

@@ -12,7 +12,7 @@ HALF_TYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
 @contextmanager
-def arithmetic(precision: Precision, device: torch.device) -> Iterator[None]:
+def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
     """Compute in the named precision, whatever the process had chosen for itself."""
     backends: Any = torch.backends
     if device.type == "cuda":

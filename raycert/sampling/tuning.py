@@ -4,7 +4,7 @@ import logging
 import math
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -12,9 +12,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from raycert.sampling.rewrites.catalogue import AS_BUILT, REWRITES, Forward, Rewrite
+from raycert.sampling.rewrites.catalogue import (
+    AS_BUILT,
+    FIRST_FOLDED,
+    REWRITES,
+    Forward,
+    Rewrite,
+    in_same_arithmetic,
+)
 from raycert.sampling.rewrites.check import Check
 from raycert.sampling.torch_state import is_out_of_memory
+from raycert.sweep.model import Arithmetic
+from raycert.work import CellError
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +52,12 @@ class Engine:
 
 
 class Tuner:
-    """Holds the best engine so far for one module. Use it under the cell's own arithmetic."""
+    """Holds the best engine so far for one module. Use it under the cell's own precision.
+
+    In float32 every engine gives the same votes. Under a reduced precision, folding batch norm
+    rounds the weights otherwise, which makes another classifier: there the engines keep to one
+    `arithmetic`, and speed has no say in which.
+    """
 
     engine: Engine
 
@@ -55,13 +69,20 @@ class Tuner:
         dtype: torch.dtype,
         batch_size: int | None,
         known: dict[str, Pace],
+        *,
+        is_reduced: bool,
+        arithmetic: Arithmetic | None,
     ) -> None:
+        self.arithmetic = arithmetic
+        self._must_settle_arithmetic = is_reduced
+        self._device = device
         self._module = module
         self._dtype = dtype
         self._searches = batch_size is None
         self._largest = batch_size or _LARGEST_BATCH
         self._known = known
-        self._all = REWRITES.get(device.type, ())
+        self._all: Sequence[Rewrite] = REWRITES.get(device.type, ())
+        self._first = AS_BUILT.name, AS_BUILT.bind(module, torch.empty(0))
         # A first guess: what stays in a core's cache, or fills a GPU.
         rows = (2**17 if device.type == "cpu" else 2**23) // d
         self._restart(batch_size or min(_LARGEST_BATCH, 1 << max(1, rows.bit_length() - 1)))
@@ -71,10 +92,12 @@ class Tuner:
 
     def tune(self, noisy: Tensor, draws_ahead: int) -> None:
         """Try what is worth trying. A rewrite that fails, errs or is no faster is dropped."""
+        if self._must_settle_arithmetic:
+            self._settle_arithmetic(noisy)
         if not self._rate:
             size, forward = self.engine.pace.batch_size, self.engine.forward
             rate = _rate(forward, _tiled(noisy, min(size, max(draws_ahead, len(noisy)))), 0)
-            self.engine = Engine(AS_BUILT.name, forward, Pace(size, rate))
+            self.engine = Engine(self.engine.name, forward, Pace(size, rate))
         if not self.has_more_to_try(draws_ahead):
             return
         check = Check(self._module, noisy)
@@ -98,8 +121,41 @@ class Tuner:
 
     def _restart(self, batch_size: int) -> None:
         self._untried = list(self._all)
-        forward = AS_BUILT.bind(self._module, torch.empty(0))
-        self.engine = Engine(AS_BUILT.name, forward, Pace(batch_size, 0.0))
+        self.engine = Engine(*self._first, Pace(batch_size, 0.0))
+
+    def _settle_arithmetic(self, noisy: Tensor) -> None:
+        """Fold where the cell says so or, if it is yet to say, wherever folding works."""
+        first = AS_BUILT
+        if self.arithmetic != "as_built" and (folded := self._first_folded(noisy)):
+            first, forward = folded
+            self._first = first.name, forward
+        elif self.arithmetic == "folded":
+            raise CellError(
+                "this cell's votes come from the model with its batch norm folded, and folding "
+                f"fails under torch {torch.__version__}: use the version in the run's 'attempts'"
+            )
+        self.arithmetic = first.arithmetic
+        self._all = in_same_arithmetic(first, self._device)
+        self._must_settle_arithmetic = False
+        self._restart(self.engine.pace.batch_size)
+
+    def _first_folded(self, noisy: Tensor) -> tuple[Rewrite, Forward] | None:
+        for rewrite in FIRST_FOLDED.get(self._device.type, ()):
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    forward = rewrite.bind(rewrite.build(self._module, self._dtype), noisy)
+                    forward(noisy)
+            except Exception as error:  # tracers and kernels refuse a model in any number of ways
+                if is_out_of_memory(error):
+                    raise
+                log.debug("%s: failed", rewrite.name, exc_info=True)
+                continue
+            if self.arithmetic == "folded":
+                return rewrite, forward  # it was checked when it was chosen
+            check = Check(self._module, noisy)
+            if check.can_tell and check.passes(forward, len(noisy)):
+                return rewrite, forward
+        return None
 
     @property
     def _rate(self) -> float:

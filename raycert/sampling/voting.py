@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-SPOILT = -1  # the vote of a draw with a non-finite logit
+NON_FINITE = -1  # the vote of a draw with a non-finite logit
 
 _BALLOTS = 2**16  # votes that the device holds between counts
 
 
 def votes_of(logits: Tensor) -> Tensor:
-    """Each row's class, the lowest among equals, or `SPOILT`."""
-    return logits.argmax(1).where(logits.isfinite().all(1), SPOILT)
+    """Each row's class, the lowest among equals, or `NON_FINITE`."""
+    return logits.argmax(1).where(logits.isfinite().all(1), NON_FINITE)
 
 
 class BallotBox:
@@ -71,9 +71,9 @@ class BallotBox:
         queue = torch.tensor(list(self._queue.items()), device=self._ballots.device)
         voters = queue[:, 0].repeat_interleave(queue[:, 1], output_size=self._cast)
         # One number for each pair of voter and class, so that one sort counts them all.
-        pairs = (voters << 32) + (self._ballots[: self._cast] - SPOILT)
+        pairs = (voters << 32) + (self._ballots[: self._cast] - NON_FINITE)
         for pair, count in torch.stack(pairs.unique(return_counts=True), 1).tolist():
             voter, vote = divmod(pair, 2**32)
-            self._counts[voter][vote + SPOILT] += count
+            self._counts[voter][vote + NON_FINITE] += count
         self._queue.clear()
         self._cast = 0

@@ -2,21 +2,48 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 import torch
 
 from raycert.data import Examples, open_dataset
 from raycert.errors import InputError
-from raycert.sampling.identify import behaviour_of
+from raycert.sampling import identify
+from raycert.sampling.inputs import Read
 from raycert.sampling.models import Classifier, load_classifier, state_digest
 from raycert.sampling.preflight import preflight
+from raycert.sampling.replay import Replayer, spot_check
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import seeded
 from raycert.sampling.tuning import Experience
-from raycert.sweep.behaviour import has_changed
+from raycert.sweep import named_files
+from raycert.sweep.behaviour import Fingerprint, has_changed
 from raycert.sweep.cells import Cell
 from raycert.sweep.dataset import Dataset
-from raycert.work import Answer, CellError, Identify, Identity, Job, Probe
+from raycert.work import (
+    Answer,
+    CellError,
+    Identify,
+    Identity,
+    Job,
+    Preflight,
+    Probe,
+    Replay,
+    Replayed,
+)
+
+_MUST_STAY = "the code and files that it reaches must stay the same, and be so on every node"
+
+
+@dataclass
+class _Held:
+    classifier_id: str
+    sampler: Sampler
+    checked_cells: set[str] = field(default_factory=set)  # whose fingerprint it matches
+
+    def serves(self, cell: Cell) -> bool:
+        same_arithmetic = cell.arithmetic in (None, self.sampler.arithmetic)
+        return self.classifier_id == cell.classifier_id and same_arithmetic
 
 
 class Worker:
@@ -26,7 +53,7 @@ class Worker:
         self._device = device
         self._batch_size = batch_size
         self._experience: Experience = {}
-        self._sampler: tuple[str, Sampler] | None = None
+        self._held: _Held | None = None
         self._dataset: tuple[Dataset, Examples] | None = None
 
     def run(self, job: Job) -> Answer:
@@ -35,36 +62,48 @@ class Worker:
         if isinstance(job, Identify):
             classifier = self._loaded(cell)
             state = state_digest(classifier)  # on the CPU, where it is checked at each load
-            return Identity(state, behaviour_of(self._new_sampler(cell, classifier)))
-        read = self._examples(cell).read
-        sampler = self._sampler_of(cell)
-        seed = cell.sampling.seed
+            return Identity(state, identify.behaviour_of(self._new_sampler(cell, classifier)))
+        read = self.examples(cell).read
+        sampler = self._checked_sampler(cell, read)
         if isinstance(job, Probe):
-            return preflight(sampler, read, cell.measure, seed, job.examples, job.draws_ahead)
-        return sampler.sample(read, cell.measure, seed, job.pieces, job.draws_ahead)
+            return _probed(job, sampler, read)
+        if isinstance(job, Replay):
+            return _replayed(job, sampler, read)
+        return sampler.sample(read, cell.measure, cell.sampling.seed, job.pieces, job.draws_ahead)
 
-    def _examples(self, cell: Cell) -> Examples:
+    def examples(self, cell: Cell) -> Examples:
         if self._dataset is None or self._dataset[0] != cell.dataset:
             self._dataset = None
             with _loading():
                 self._dataset = cell.dataset, open_dataset(cell.dataset)
         return self._dataset[1]
 
-    def _sampler_of(self, cell: Cell) -> Sampler:
-        if self._sampler is None or self._sampler[0] != cell.classifier_id:
+    def sampler(self, cell: Cell) -> Sampler:
+        """Of the cell's classifier, in the cell's arithmetic."""
+        return self._holding(cell).sampler
+
+    def _holding(self, cell: Cell) -> _Held:
+        if self._held is None or not self._held.serves(cell):
             sampler = self._new_sampler(cell, self._loaded(cell))
-            if cell.behaviour and has_changed(cell.behaviour, behaviour_of(sampler)):
-                raise CellError(
-                    f"{cell.model.build} gives other logits than when the run was planned: the "
-                    "code and files that it reaches must stay the same, and be so on every node"
-                )
-            self._sampler = cell.classifier_id, sampler
-        return self._sampler[1]
+            if cell.behaviour and has_changed(cell.behaviour, identify.behaviour_of(sampler)):
+                raise _other_logits(cell)
+            self._held = _Held(cell.classifier_id, sampler)
+        return self._held
+
+    def _checked_sampler(self, cell: Cell, read: Read) -> Sampler:
+        held = self._holding(cell)
+        if cell.fingerprint and cell.id not in held.checked_cells:
+            if not identify.matches(cell.fingerprint, held.sampler, read, cell.measure):
+                raise _other_logits(cell)
+            held.checked_cells.add(cell.id)
+        return held.sampler
 
     def _loaded(self, cell: Cell) -> Classifier:
-        self._sampler = None  # two models may not fit on the device
+        self._held = None  # two models may not fit on the device
         with _loading():
-            return load_classifier(cell)
+            classifier = load_classifier(cell)
+            _refuse_changed_files(cell)
+        return classifier
 
     def _new_sampler(self, cell: Cell, classifier: Classifier) -> Sampler:
         return Sampler(
@@ -72,10 +111,54 @@ class Worker:
             cell.shape,
             device=self._device,
             precision=cell.model.precision,
+            arithmetic=cell.arithmetic,
             batch_size=self._batch_size,
             copy=False,
             experience=self._experience,
         )
+
+
+def _probed(job: Probe, sampler: Sampler, read: Read) -> Preflight:
+    cell = job.cell
+    found = preflight(
+        sampler, read, cell.measure, cell.sampling.seed, job.examples, job.draws_ahead
+    )
+    spread = job.examples[:: max(1, len(job.examples) // 16)]
+    return replace(found, fingerprint=_fingerprint(cell, sampler, read, spread))
+
+
+def _replayed(job: Replay, sampler: Sampler, read: Read) -> Replayed:
+    cell = job.cell
+    replayer = Replayer(sampler, read, cell.measure, cell.sampling.seed, job.torch_versions)
+    comparisons, difference = spot_check(replayer, job)
+    if job.are_planned and not comparisons:
+        raise CellError("this worker cannot read the examples as the driver did")
+    examples = tuple(comparison.stored.example for comparison in comparisons)
+    draws = sum(comparison.again.total() for comparison in comparisons)
+    return Replayed(draws, difference, _fingerprint(cell, sampler, read, examples))
+
+
+def _fingerprint(
+    cell: Cell, sampler: Sampler, read: Read, examples: tuple[int, ...]
+) -> Fingerprint | None:
+    if cell.fingerprint or not cell.must_be_built:
+        return cell.fingerprint
+    return identify.fingerprint_of(sampler, read, cell.measure, examples)
+
+
+def _refuse_changed_files(cell: Cell) -> None:
+    listed = {location for network in cell.model.networks for location in network.files}
+    for file in cell.files:
+        if file.location in listed and named_files.hashed(file.location) != file:
+            raise CellError(
+                f"{file.location} is not what it was when the run was planned: {_MUST_STAY}"
+            )
+
+
+def _other_logits(cell: Cell) -> CellError:
+    return CellError(
+        f"{cell.model.build} gives other logits than when the run was planned: {_MUST_STAY}"
+    )
 
 
 @contextmanager

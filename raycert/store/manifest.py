@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from raycert.store.schemas import FORMAT
 from raycert.sweep.behaviour import Behaviour
 from raycert.sweep.certify import Certify
+from raycert.sweep.model import Arithmetic
+from raycert.sweep.named_files import NamedFile
 
 
 class CellRecord(BaseModel):
@@ -36,8 +38,23 @@ class CellRecord(BaseModel):
     warnings: tuple[str, ...] = ()
 
     plan: str = Field(pattern=r"^[0-9a-f]{16}$")  # names the table of planned examples
-    state: str | None = None  # see `Cell`
+    state: str | None = None  # this and the next three: see `Cell`
+    revision: int = 0
     behaviour: Behaviour | None = None
+    arithmetic: Arithmetic | None = None
+    weights_file: str | None = None
+    files: tuple[NamedFile, ...] = ()
+    stopping_rule: int = 1  # a cell keeps its version for good: see `maths.stopping`
+
+    # About the dataset. Format 1 did not record these.
+    dataset_files: int | None = None
+    dataset_size: int | None = None
+    skew: str | None = None  # why the planned examples are no sample of the dataset
+    copies: str | None = None  # says so, if many of them are copies of each other
+
+    @property
+    def all_warnings(self) -> list[str]:
+        return [*self.warnings, *filter(None, [self.skew, self.copies])]
 
 
 class LogRecord(BaseModel):
@@ -68,6 +85,10 @@ class LogRecord(BaseModel):
     skewed: bool = False  # the examples are no sample of the dataset, so no gate may pass
     outdated: bool = False  # a later submit was refused, or failed on this cell: likewise
 
+    @property
+    def all_warnings(self) -> list[str]:
+        return list(self.warnings)
+
 
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -77,8 +98,24 @@ class Manifest(BaseModel):
     certify: Certify  # what the derived tables answer
     sampled_for: Certify  # what adaptive sampling stopped for; `raycert certify` leaves it alone
     sweep: dict[str, Any]  # the latest sweep, resolved
+    submitted: str | None = None  # when that submit began
     logs: tuple[LogRecord, ...] = ()  # a run holds cells or imported logs, never both
 
     @property
     def current(self) -> list[CellRecord]:
         return [cell for cell in self.cells if cell.current]
+
+
+def from_format_1(manifest: Manifest, attempts: list[dict[str, Any]]) -> Manifest:
+    """Fill in what format 1 holds only in the records of its submits."""
+    engines = {cell: name for each in attempts for cell, name in each.get("engines", {}).items()}
+
+    def with_arithmetic(cell: CellRecord) -> CellRecord:
+        if cell.precision == "float32" or cell.cell_id not in engines:
+            return cell
+        is_folded = engines[cell.cell_id].startswith(("folded", "torch.compile"))
+        return cell.model_copy(update={"arithmetic": "folded" if is_folded else "as_built"})
+
+    cells = tuple(map(with_arithmetic, manifest.cells))
+    submitted = attempts[-1]["started"] if attempts else None
+    return manifest.model_copy(update={"format": FORMAT, "cells": cells, "submitted": submitted})

@@ -1,11 +1,12 @@
 """The stored tables. Columns are public: add to them, and never rename or remove one."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-FORMAT = 1
+FORMAT = 2
 FORMAT_KEY = b"raycert.format"
 
 _TEXT, _INT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
@@ -31,6 +32,7 @@ CELLS = _schema(
     n=_INT,
     seed=_INT,
     precision=_TEXT,
+    arithmetic=_TEXT,
     examples=_INT,
     clean_accuracy=_REAL,
     noisy_accuracy=_REAL,
@@ -104,6 +106,24 @@ class Vote(NamedTuple):
     seconds: float
     device: str
     start: int = 0
+
+    @property
+    def by_class(self) -> Counter[int]:
+        return Counter(dict(zip(self.classes, self.counts, strict=True)))
+
+
+def summed(votes: Sequence[Vote]) -> Vote:
+    """Several rows of one example as one, under the first one's key."""
+    total = sum((vote.by_class for vote in votes), Counter[int]())
+    classes = sorted(total)
+    return votes[0]._replace(
+        n=total.total(),
+        classes=classes,
+        counts=[total[name] for name in classes],
+        seconds=sum(vote.seconds for vote in votes),
+        device=" + ".join(sorted({vote.device for vote in votes})),
+        start=0,
+    )
 
 
 class Failure(NamedTuple):

@@ -11,18 +11,22 @@ import pyarrow.parquet as pq
 from raycert.errors import InputError, RaycertError
 from raycert.store import schemas
 from raycert.store.folder import RunFolder
-from raycert.store.manifest import Manifest
+from raycert.store.manifest import Manifest, from_format_1
 
 MANIFEST = "run.json"
 PARTS = "staging/parts.parquet"
 FAILURES = "failures/failures.parquet"
+_REPLACE = ", and submit again to replace what it held"
 _ATTEMPT_KEYS = {"started", "finished", "outcome", "versions", "devices", "draws", "sweep"}
 
 
 class Store:
     def __init__(self, location: str) -> None:
         self.folder = RunFolder(location)
-        self.location = self.folder.location
+
+    @property
+    def location(self) -> str:
+        return self.folder.location
 
     def manifest(self) -> Manifest | None:
         """None where nothing has been submitted yet."""
@@ -32,14 +36,15 @@ class Store:
         try:
             stored = json.loads(content)
             version = int(stored["format"])
-            if version <= schemas.FORMAT:
-                return Manifest.model_validate(stored)
+            manifest = Manifest.model_validate(stored) if version <= schemas.FORMAT else None
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{self.location}/{MANIFEST} is damaged, or is not raycert's: move it away and "
                 "submit the sweep again, which keeps every stored vote"
             ) from error
-        raise self._too_new(version)
+        if manifest is None:
+            raise self._too_new(version)
+        return from_format_1(manifest, self.attempts()) if version == 1 else manifest
 
     def write_manifest(self, manifest: Manifest) -> None:
         self.folder.write(MANIFEST, manifest.model_dump_json(indent=1).encode())
@@ -80,18 +85,29 @@ class Store:
 
     def read(self, name: str, schema: pa.Schema) -> pa.Table:
         try:
+            return self.read_as_stored(name).select(schema.names).cast(schema)
+        except (pa.ArrowException, KeyError) as error:
+            raise self._damaged(name, _REPLACE) from error
+
+    def read_as_stored(self, name: str) -> pa.Table:
+        try:
             content = self.folder.read(name)
         except FileNotFoundError as error:
             raise FileNotFoundError(
                 f"{self.location}/{name} is missing: repeat the submit or import that made the run"
             ) from error
         try:
-            table = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
+            file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+            table = file.read(
+                use_threads=False
+            )  # a thread that cannot start would look like damage
             version = int((table.schema.metadata or {})[schemas.FORMAT_KEY])
             if version <= schemas.FORMAT:
-                return table.select(schema.names).cast(schema)
+                return table
+        except MemoryError:  # Arrow's is an ArrowException too
+            raise
         except (pa.ArrowException, OSError, KeyError) as error:
-            raise self._damaged(name, ", and submit again to replace what it held") from error
+            raise self._damaged(name, _REPLACE) from error
         raise self._too_new(version)
 
     def read_all(self, names: list[str], schema: pa.Schema) -> pa.Table:

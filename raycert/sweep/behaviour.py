@@ -5,6 +5,9 @@ import numpy as np
 # A row for each input. Empty for a model that is random, or that fails on those inputs.
 Behaviour = tuple[tuple[float, ...], ...]
 
+# The same for real examples under a cell's noise, by example and digest. It lasts for one submit.
+Fingerprint = dict[tuple[int, str], Behaviour]
+
 _TOLERANCE = 1e-2  # far above the rounding that differs between devices and library versions
 
 

@@ -3,16 +3,17 @@
 import hashlib
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from raycert import usercode
 from raycert.maths.measures import MEASURES, Measure
-from raycert.sweep.behaviour import Behaviour
+from raycert.sweep.behaviour import Behaviour, Fingerprint
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.fields import Section
-from raycert.sweep.model import Model, Network
+from raycert.sweep.model import Arithmetic, Model, Network
+from raycert.sweep.named_files import NamedFile
 from raycert.sweep.sweep import Sampling
 
 # Fields hashed as they stand. Files count by their content, and examples by `input_digest`.
@@ -27,6 +28,7 @@ class Digests:
 
     source: str | None  # the user's own code or exported program; None for a library's builder
     weights: str | None
+    files: tuple[NamedFile, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,13 @@ class Cell:
     sampling: Sampling
     # The hash of the built tensors, for a builder that brings its own weights: see `is_opaque`.
     state: str | None = None
-    behaviour: Behaviour | None = None  # it carries rounding, so it is compared and never hashed
+    # How often the model had changed before, in ways that no other part of the id shows.
+    revision: int = 0
+
+    # What workers are held to. These carry rounding, so they are compared and never hashed.
+    behaviour: Behaviour | None = None
+    fingerprint: Fingerprint | None = field(default=None, compare=False)
+    arithmetic: Arithmetic | None = None  # for a reduced precision, once it is chosen
 
     @property
     def dim(self) -> int:
@@ -59,6 +67,14 @@ class Cell:
     @property
     def title(self) -> str:
         return f"{self.name}, {self.noise_name}"
+
+    @property
+    def weights_sha256(self) -> str | None:
+        return self.digests[0].weights or self.state
+
+    @property
+    def files(self) -> tuple[NamedFile, ...]:
+        return tuple(file for digests in self.digests for file in digests.files)
 
     @property
     def is_opaque(self) -> bool:
@@ -81,7 +97,9 @@ class Cell:
     @cached_property
     def id(self) -> str:
         sampling = self.sampling
+        revision = {"revision": self.revision} if self.revision else {}
         return _digest(
+            **revision,
             dataset=_fields(self.dataset, DATASET_IDENTITY),
             classifier=self._classifier,
             measure=[self.measure.name, float(self.measure.scale)],

@@ -13,6 +13,7 @@ from raycert.sweep.fields import Number, Section, Several, exact, one_of
 
 MAX_RADII = 10_000
 MAX_NORMS = 100
+BEST = "best"  # for each input, the largest radius by any of the sweep's certificates
 
 
 def _expand_range(value: Any) -> Any:
@@ -50,7 +51,7 @@ DEFAULT_RADII = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 
 class Certify(Section):
     alpha: Annotated[Number, Field(ge=1e-12, lt=0.5)] = 0.001
-    certificates: Several[Annotated[str, one_of(CERTIFICATES)]] = ("tv", "neyman_pearson")
+    certificates: Several[Annotated[str, one_of([*CERTIFICATES, BEST])]] = ("tv", "neyman_pearson")
     bound: Annotated[Bound, one_of(get_args(Bound))] = "one_class"
     radii: dict[Norm, Radii] = Field(
         default={"l2": DEFAULT_RADII}, min_length=1, max_length=MAX_NORMS

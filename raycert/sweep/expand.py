@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
 from raycert import locations, usercode
 from raycert.errors import InputError
 from raycert.maths.measures import Measure
+from raycert.sweep import named_files
 from raycert.sweep.cells import Cell, Digests, rounded_std
 from raycert.sweep.fields import PLACEHOLDER, missing
 from raycert.sweep.model import Model, Network
@@ -46,42 +48,65 @@ def variants(sweep: Sweep, d: int) -> Iterator[Variant]:
 
 def cells(sweep: Sweep, shape: tuple[int, ...]) -> list[Cell]:
     """The sweep's cells, for inputs of `shape`. Reads each file that their identity rests on."""
-    problems: list[Problem] = []
-    weights_digest, source_digest = cache(_weights_digest), cache(usercode.source_digest)
-
-    def attempt(digest: Callable[[str], str | None], of: str | None, key: Key) -> str | None:
-        try:
-            return None if of is None else digest(of)
-        except (InputError, OSError) as error:
-            problems.append(Problem(key, str(error)))
-            return None
-
+    hasher = _Hasher()
     found = []
     for name, model, measure in variants(sweep, math.prod(shape)):
-        keys = ("models", name), ("models", name, "denoiser")
         digests = tuple(
-            Digests(
-                source=attempt(source_digest, network.build, (*key, "build")),
-                weights=attempt(weights_digest, network.weights, (*key, "weights")),
-            )
-            for network, key in zip(model.networks, keys, strict=False)
+            hasher.digests(network, key) for key, network in keyed_networks(name, model)
         )
         found.append(Cell(name, sweep.dataset, shape, model, digests, measure, sweep.sampling))
-    if problems:
-        raise mistakes(sweep, problems)
+    if hasher.problems:
+        raise mistakes(sweep, hasher.problems)
     # Until they are built, equal builders in two folders may still turn out to differ.
-    refuse_twins(sweep, [(cell.id + cell.classifier_id * cell.is_opaque, cell) for cell in found])
+    refuse_twins(sweep, found, lambda cell: (cell.id, cell.is_opaque and cell.classifier_id))
     return found
 
 
-def refuse_twins(sweep: Sweep, keyed: list[tuple[str, Cell]]) -> None:
-    names: dict[str, str] = {}
-    if problems := [
-        Problem(("models", cell.name), _TWIN.format(first))
-        for key, cell in keyed
-        if (first := names.setdefault(key, cell.name)) != cell.name
-    ]:
+def keyed_networks(name: str, model: Model) -> list[tuple[Key, Network]]:
+    """The classifier and its denoiser, each with its place in the sweep."""
+    keys = ("models", name), ("models", name, "denoiser")
+    return list(zip(keys, model.networks, strict=False))
+
+
+def refuse_twins(sweep: Sweep, found: list[Cell], identity: Callable[[Cell], object]) -> None:
+    first_names: dict[object, str] = {}
+    problems = []
+    for cell in found:
+        first_name = first_names.setdefault(identity(cell), cell.name)
+        if first_name != cell.name:
+            problems.append(Problem(("models", cell.name), _TWIN.format(first_name)))
+    if problems:
         raise mistakes(sweep, problems)
+
+
+class _Hasher:
+    """Hashes each file once, and collects the mistakes so that they are told together."""
+
+    def __init__(self) -> None:
+        self.problems: list[Problem] = []
+        self._source = cache(usercode.source_digest)
+        self._weights = cache(_weights_digest)
+        self._named = cache(named_files.hashed)
+
+    def digests(self, network: Network, key: Key) -> Digests:
+        source = weights = None
+        files = []
+        with self._blaming((*key, "weights")):
+            if network.weights:
+                weights = self._weights(network.weights)
+        with self._blaming((*key, "build")):
+            source = self._source(network.build)
+            for location in named_files.locations_of(network):
+                with self._blaming((*key, "files" if location in network.files else "args")):
+                    files.append(self._named(location))
+        return Digests(source, weights, tuple(files))
+
+    @contextmanager
+    def _blaming(self, key: Key) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.problems.append(Problem(key, str(error)))
 
 
 def _weights_digest(location: str) -> str:
@@ -92,8 +117,9 @@ def _weights_digest(location: str) -> str:
 
 def _filled(network: Any, values: dict[str, Any], **changes: Network | None) -> Any:
     weights = network.weights and _fill_text(network.weights, values)
+    files = tuple(_fill_text(location, values) for location in network.files)
     args = _fill(network.args, values)
-    return network.model_copy(update={"weights": weights, "args": args, **changes})
+    return network.model_copy(update={"weights": weights, "files": files, "args": args, **changes})
 
 
 def _fill(value: Any, values: dict[str, Any]) -> Any:

@@ -20,11 +20,14 @@ from raycert.sweep.fields import (
     Section,
     Several,
     Text,
+    as_list,
     one_of,
 )
 from raycert.sweep.noise import Noise
 
 Precision = Literal["float32", "tf32", "bfloat16", "float16"]
+# Under a reduced precision, folding batch norm into the weights changes how they are rounded.
+Arithmetic = Literal["as_built", "folded"]
 
 _BUILT_IN = usercode.CLASSIFIERS + usercode.DENOISERS
 
@@ -54,6 +57,7 @@ class Network(Section):
     weights: InputLocation | None = None
     entry: Text | None = None
     allow_pickle: bool = False
+    files: Annotated[tuple[InputLocation, ...], BeforeValidator(as_list)] = ()
 
     @field_validator("build")
     @classmethod

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from raycert.errors import InputError
-from raycert.sweep.certify import Certify
+from raycert.sweep.certify import BEST, Certify
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.fields import (
     Count,
@@ -68,6 +68,16 @@ class Sweep(Section):
     train: Train = Train()
 
     _lines: Lines = PrivateAttr(default_factory=Lines)
+
+    @field_validator("certify")
+    @classmethod
+    def _names_theorems(cls, certify: Certify) -> Certify:
+        if BEST in certify.certificates:
+            raise ValueError(
+                "'best' chooses among the certificates that are listed here: list those, and give "
+                "--certificate best to 'check', 'report' or 'certify'"
+            )
+        return certify
 
     @model_validator(mode="after")
     def _has_noise_within_limits(self) -> Self:

@@ -14,7 +14,7 @@ import torchvision
 from raycert.sampling.models import Classifier
 from raycert.sampling.models.architectures import ARCHITECTURES
 from raycert.sampling.sampler import Sampler
-from raycert.sampling.torch_state import arithmetic, assigned
+from raycert.sampling.torch_state import assigned, computing_in
 from raycert.sweep.model import NORMALIZERS
 from tests.benchmarks import speed
 
@@ -71,7 +71,7 @@ def print_model(name, precisions, minutes):
         print(f"| {name} | {loop} | {rate:,.0f} | {rate / plain:.2f}x | {note} |", flush=True)
 
     row("plain, batch 1000", plain, "torch's defaults, so TF32 convolutions")
-    with arithmetic("float32", x.device):
+    with computing_in("float32", x.device):
         row("plain, TF32 off", plain_rate(model, x), "")
     if find_spec("art"):
         draws = 2**25 // x.numel()

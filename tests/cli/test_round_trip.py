@@ -10,6 +10,7 @@ from raycert.analysis.results import read_results
 from raycert.errors import InputError
 from raycert.logs import LogToImport
 from raycert.store import schemas
+from raycert.store.pending import Announcement
 from raycert.store.store import FAILURES
 from tests.runs import Chosen, make_run, raycert, spread
 
@@ -116,6 +117,22 @@ def test_adaptive_radii_stay_lower_bounds():
     assert all(read_results("back").accuracy["lower_bound"].to_pylist())
 
 
+@pytest.mark.parametrize(
+    ("cell", "certificate", "radius", "verdict"),
+    [
+        (Chosen([1] * 50), "neyman_pearson", 0.25, 0),
+        (Chosen([1] * 50, measure="uniform_l2"), "kl", 0, 1),
+        (Chosen([0.9] * 50, scheme="adaptive"), "neyman_pearson", 0.6, 3),
+        (Chosen([1] * 10 + [None] * 40), "neyman_pearson", 0.25, 3),
+    ],
+)
+def test_the_gate_says_the_same_after_the_round_trip(cell, certificate, radius, verdict):
+    imported(exported(cell, certificates=certificate, radii={"l2": [0.1]}))
+    question = "--norm", "l2", "--radius", radius, "--min-accuracy", 0.8
+    assert [raycert("check", run, *question).exit_code for run in ("run", "back")] == [verdict] * 2
+    assert raycert("report", "back", "--html", "page.html").exit_code == 0
+
+
 def test_votes_that_a_later_submit_put_in_doubt_stay_in_doubt():
     run = make_run("run", Chosen([1] * 50))
     failure = schemas.Failure(run.current[0].cell.cell_id, "net", None, "does not build")
@@ -184,3 +201,14 @@ def test_a_norm_that_only_the_name_gives_must_be_confirmed(name, norm, named):
 def test_a_published_log_keeps_its_id():
     imported(PLAIN, name="net_sigma_0.25.tsv")
     assert record().cell_id == hashlib.sha256(b'[null, "net", 0.25, "l2"]').hexdigest()[:16]
+
+
+@pytest.mark.parametrize("doubt", ["skew", "refusal"])
+def test_a_run_that_cannot_pass_does_not_pass_as_a_log(doubt):
+    run = make_run("run", Chosen([1] * 50, record={"skew": "sorted"} if doubt == "skew" else {}))
+    if doubt == "refusal":
+        Announcement(run.store).write(refusal="no such file")
+    raycert("export", "run", "--output", "logs")
+    assert raycert("import", *Path("logs").iterdir(), "--output", "back").exit_code == 0
+    question = "--norm", "l2", "--radius", 0.25, "--min-accuracy", 0.5
+    assert raycert("check", "back", *question).exit_code == 3

@@ -17,8 +17,18 @@ from raycert.driver.planning import make_plan
 from raycert.sweep.reader import read_sweep
 from tests import runs
 from tests.cluster import rig
+from tests.projects import Project
 
 ALL = {"data.npz", "layers.py", "model.py", "w_0.10.safetensors", "w_0.20.safetensors"}
+READS_FILES = """
+import pathlib, torch
+
+def build(beside, working, absolute):
+    here = pathlib.Path(__file__).parent
+    for path in (here / beside, working, absolute, here / "tables/0.5.txt"):
+        open(path).close()
+    return torch.nn.Linear(4, 2)
+"""
 
 
 @pytest.fixture
@@ -189,3 +199,23 @@ def test_addresses_that_lead_nowhere(sweep, flags, code, message):
     assert result.exit_code == code
     assert message in result.stderr
     assert "hunter2" not in result.output
+
+
+def test_the_files_that_a_builder_reads_travel(tmp_path, monkeypatch):
+    clinic = Project(tmp_path / "project", model=READS_FILES)
+    (clinic.folder / "tables").mkdir()
+    for name in ("beside.txt", "working.txt", "absolute.txt", "tables/0.5.txt", "unnamed.txt"):
+        (clinic.folder / name).write_text("1")
+    paths = {"beside": "beside.txt", "working": "project/working.txt"}
+    paths["absolute"] = str(clinic.folder / "absolute.txt")
+    model = {"build": "model.py:build", "args": paths, "files": "tables/{scale}.txt"}
+    clinic.change(output=str(tmp_path / "run"), models={"linear": model})
+    monkeypatch.chdir(tmp_path)
+    upload = Upload(clinic.file)
+    named = {"beside.txt", "working.txt", "absolute.txt", "tables/0.5.txt"}
+    assert names(upload, clinic.folder) == {"data.npz", "model.py", *named}
+
+    here = clinic.submit()
+    there = plan_on_the_cluster(upload, clinic.folder, monkeypatch)
+    assert {file.name for file in there.cells[0].files} == {name.split("/")[-1] for name in named}
+    assert raycert.submit(there.sweep, inline=True).accuracy == here.accuracy

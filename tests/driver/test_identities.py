@@ -1,6 +1,7 @@
 """Models that differ, or change, in ways that the hashed files do not show."""
 
 import importlib
+from contextlib import suppress
 
 import pytest
 import torch
@@ -67,14 +68,14 @@ def test_weights_in_a_plain_list_are_part_of_the_identity(project):
 
 
 @pytest.mark.parametrize("with_weights", [False, True])
-def test_a_change_that_no_hash_sees_is_refused_and_nothing_is_lost(project, with_weights):
+def test_a_change_that_no_hash_sees_starts_again_and_nothing_is_lost(project, with_weights, capsys):
     how = IN_A_CLOSURE + "; self.unused = torch.nn.Parameter(torch.zeros(1))"
     torch.save({"unused": torch.ones(1)}, project.folder / "w.pt")
     weights = {"weights": "w.pt", "normalize": "none"} if with_weights else {}
     before = project.submit(models={"m": builder(project, "m", how, 1) | weights}).accuracy
     builder(project, "m", how, -1)
-    with pytest.raises(raycert.InputError, match=r"line \d+: models.m: gives other logits"):
-        project.submit()
+    assert certified(project.submit())["m"] == 0
+    assert "it gives other logits than before" in " ".join(capsys.readouterr().err.split())
     builder(project, "m", how, 1.00001)  # as another device might round
     assert project.submit().accuracy == before
     assert project.last_attempt()["draws"] == 0
@@ -94,7 +95,7 @@ def test_a_change_after_planning_adds_no_votes(project, monkeypatch):
     model = builder(project, "m", IN_A_CLOSURE, 1)
     begin = Recorder.begin
     monkeypatch.setattr(
-        Recorder, "begin", lambda it: builder(project, "m", IN_A_CLOSURE, -1) and begin(it)
+        Recorder, "begin", lambda *all: builder(project, "m", IN_A_CLOSURE, -1) and begin(*all)
     )
     with pytest.raises(raycert.InputError, match="other logits than when the run was planned"):
         project.submit(models={"m": model})
@@ -117,8 +118,9 @@ def test_changes_in_awkward_logits_show(project, logits):
     how = f"self.forward = lambda x: {logits}"
     project.submit(models={"m": builder(project, "m", how, 1)})
     builder(project, "m", how, -1)
-    with pytest.raises(raycert.InputError, match="gives other logits"):
+    with suppress(raycert.InputError):
         project.submit()
+    assert raycert.open_run(project.output).cells["current"].to_pylist() == [True, False]
 
 
 def test_a_finished_cell_that_no_longer_builds_is_not_complete(project):

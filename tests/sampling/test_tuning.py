@@ -14,7 +14,7 @@ from raycert.sampling import tuning
 from raycert.sampling.rewrites.catalogue import AS_BUILT, REWRITES, Rewrite
 from raycert.sampling.rewrites.check import Check
 from raycert.sampling.sampler import Sampler
-from raycert.sampling.torch_state import HALF_TYPES, arithmetic
+from raycert.sampling.torch_state import HALF_TYPES, computing_in
 from raycert.work import Piece
 from tests.sampling.toys import Function, Residual, on_each_device, randomized, reader, votes
 
@@ -173,7 +173,7 @@ def test_tuning_and_threads_change_no_vote_on_the_cpu(monkeypatch):
 @pytest.mark.parametrize("rewrite", REWRITES["cuda"], ids=lambda rewrite: rewrite.name)
 def test_every_gpu_rewrite_passes_the_check(rewrite, precision):
     model, noisy = randomized(Residual()).cuda(), torch.randn(32, 3, 8, 8, device="cuda")
-    with torch.inference_mode(), arithmetic(precision, noisy.device):
+    with torch.inference_mode(), computing_in(precision, noisy.device):
         forward = rewrite.build(model, HALF_TYPES.get(precision, torch.float32))
         assert Check(model, noisy[:8]).passes(rewrite.bind(forward, noisy), 32)
 

@@ -27,7 +27,7 @@ def one_vote(example):
 def test_every_file_carries_the_format(run):
     files = list(run.rglob("*.parquet"))
     assert len(files) == 6
-    assert {pq.read_schema(file).metadata[b"raycert.format"] for file in files} == {b"1"}
+    assert {pq.read_schema(file).metadata[b"raycert.format"] for file in files} == {b"2"}
 
 
 def test_a_newer_format_asks_for_an_upgrade(run):

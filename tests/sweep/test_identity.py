@@ -64,6 +64,7 @@ LEAVES_VOTES = {
     "dataset.sample": {"sample": 3},
     "dataset.seed": {"sample": 3, "seed": 3},
     "dataset.limit": {"limit": 3},
+    "model.files": {"files": "b.pt"},  # a change of their content makes a revision instead
     "model.allow_pickle": {"allow_pickle": True},
     "sweep.output": {"output": "other"},
     "sweep.certify": {"certify": {"alpha": 0.01}},

@@ -1,6 +1,5 @@
 """From a `build` key to a network, before any file of weights is loaded into it."""
 
-import copy
 import difflib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from raycert.sampling.copying import copy_of
 from raycert.sampling.models.architectures import ARCHITECTURES
 from raycert.sampling.models.exported import load_exported
 from raycert.sweep.model import Normalize
+from raycert.sweep.named_files import as_reached
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _exported(request: Request) -> Built:
 
 def _users_own(request: Request) -> Built:
     function = usercode.load(request.build, request.digest)
-    network = function(**copy.deepcopy(request.args))  # the arguments are part of the cell
+    network = function(**as_reached(dict(request.args)))  # a copy: they are part of the cell
     if (
         not request.trained
         and usercode.kind(request.build) == "module"

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from raycert.sampling.rewrites.folding import fold
 from raycert.sampling.rewrites.graph import Graph
 from raycert.sampling.rewrites.layers import FoldedConv, OneDnnConv
+from raycert.sweep.model import Arithmetic
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -25,6 +26,7 @@ class Rewrite:
     build: Callable[[nn.Module, torch.dtype], Forward]  # may raise; leaves the module as it is
     bind: Callable[[Forward, Tensor], Forward] = _guarded  # to batches up to the size of this one
     any_batch_size: bool = True  # whether trying another size is cheap
+    arithmetic: Arithmetic = "folded"
 
 
 def _with_layers(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) -> Forward:
@@ -62,21 +64,36 @@ def _compiled(module: nn.Module, dtype: torch.dtype) -> Forward:
     return torch.compile(fold(module, FoldedConv, dtype), dynamic=False)
 
 
-AS_BUILT = Rewrite("as built", 5, _unchanged)
+def _compiled_as_built(module: nn.Module, dtype: torch.dtype) -> Forward:
+    return torch.compile(module, dynamic=False)
+
+
+AS_BUILT = Rewrite("as built", 5, _unchanged, arithmetic="as_built")
+_ONEDNN = Rewrite("folded batch norm, fused by oneDNN", 1.5, _onednn)
+_FOLDED = Rewrite("folded batch norm", 30, _folded)
+_COMPILED_AS_BUILT = Rewrite(
+    "as built, compiled, CUDA graph", 1200, _compiled_as_built, Graph, False, "as_built"
+)
 
 # The likeliest gain comes first, as each gain shortens the work that must repay the next try.
 REWRITES = {
-    "cpu": (
-        Rewrite("folded batch norm, fused by oneDNN", 1.5, _onednn),
-        AS_BUILT,
-        Rewrite("folded batch norm", 30, _folded),
-    ),
+    "cpu": (_ONEDNN, AS_BUILT, _FOLDED),
     "cuda": (
         Rewrite("folded batch norm, cuDNN, CUDA graph", 15, _cudnn, Graph),
         Rewrite("folded batch norm, Triton, CUDA graph", 60, _triton, Graph),
-        Rewrite("CUDA graph", 5, _unchanged, Graph),
+        Rewrite("CUDA graph", 5, _unchanged, Graph, arithmetic="as_built"),
         Rewrite("folded batch norm, CUDA graph", 30, _folded, Graph),
         AS_BUILT,
         Rewrite("torch.compile, CUDA graph", 1200, _compiled, Graph, any_batch_size=False),
     ),
 }
+# A cell whose arithmetic is "folded" draws its first vote with the first of these that runs.
+FIRST_FOLDED = {"cpu": (_ONEDNN, _FOLDED), "cuda": (_FOLDED,)}
+
+
+def in_same_arithmetic(first: Rewrite, device: torch.device) -> list[Rewrite]:
+    """Under a reduced precision: the rewrites that may take the place of `first`."""
+    if device.type != "cuda":
+        return [first]  # one engine for all of a CPU's votes, so that they can be repeated exactly
+    every = (*REWRITES["cuda"], _COMPILED_AS_BUILT)
+    return [rewrite for rewrite in every if rewrite.arithmetic == first.arithmetic]

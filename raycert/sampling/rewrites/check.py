@@ -7,16 +7,16 @@ from torch import Tensor, nn
 
 from raycert.sampling.rewrites.catalogue import Forward
 from raycert.sampling.rounding import CLOSE, gap
-from raycert.sampling.torch_state import arithmetic
+from raycert.sampling.torch_state import computing_in
 
 
 class Check:
-    """Compares rewrites with `module` on noisy inputs. Use it under the cell's own arithmetic."""
+    """Compares rewrites with `module` on noisy inputs. Use it under the cell's own precision."""
 
     def __init__(self, module: nn.Module, noisy: Tensor) -> None:
         self._module = module
         self._noisy = noisy
-        with arithmetic("float32", noisy.device):
+        with computing_in("float32", noisy.device):
             self._expected = module(noisy.clone()).float()
             again = module(noisy.clone())
         # Too little to reverse any vote but a close call. On top of that, reduced precision may

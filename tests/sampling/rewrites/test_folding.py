@@ -11,7 +11,7 @@ from torch import nn
 from raycert.sampling.models.architectures import ARCHITECTURES
 from raycert.sampling.rewrites import layers
 from raycert.sampling.rewrites.folding import fold
-from raycert.sampling.torch_state import arithmetic
+from raycert.sampling.torch_state import computing_in
 from tests.sampling.toys import Residual, randomized
 
 
@@ -36,7 +36,7 @@ def folded(request):
     def run(model, x):
         rewritten = fold(deepcopy(model).to(device), layer, dtype)
         precision = str(dtype).removeprefix("torch.")
-        with torch.inference_mode(), arithmetic(precision, torch.device(device)):
+        with torch.inference_mode(), computing_in(precision, torch.device(device)):
             got = rewritten(x.to(device, copy=True)).float().cpu()
         expected = model(x.clone())
         tolerance = (1e-5 if dtype == torch.float32 else 1e-2) * expected.nan_to_num().abs().max()

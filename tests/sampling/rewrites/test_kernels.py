@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from raycert.sampling.torch_state import HALF_TYPES, arithmetic
+from raycert.sampling.torch_state import HALF_TYPES, computing_in
 from tests.sampling.toys import randomized
 from tests.support import ROOT
 
@@ -34,7 +34,7 @@ def check_tiles(geometry, precision, device):
     residual = torch.randn(layer.output_shape(x), device=device).to(dtype)
     expected = (conv.double()(x.double()) + residual).relu()
     for tile in layer._tiles():
-        with arithmetic(precision, torch.device("cuda")):
+        with computing_in(precision, torch.device("cuda")):
             got = layer._tiled(tile, x, residual).double()
         torch.testing.assert_close(got, expected, rtol=0, atol=ERRORS[precision], equal_nan=True)
 

@@ -1,14 +1,17 @@
-"""The sign-off: is certified accuracy at one radius at least so much, on inputs like these?"""
+"""The gate's rule: is certified accuracy at one radius at least so much, on inputs like these?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from fractions import Fraction
 from typing import NamedTuple
+
+import numpy as np
 
 from raycert.maths import confidence
 from raycert.report.accuracy_tables import decimals_for
 from raycert.report.curves import Curve, Entry
 from raycert.report.wording import counted, percent, radius_name, rounded_down
+from raycert.store.manifest import CellRecord
 
 LOG_ALPHA = 0.001  # the field's usual choice, assumed for a log that came without one
 
@@ -36,7 +39,7 @@ class Gate:
     def judge(self, curve: Curve) -> Finding:
         """Pass wrongly with probability at most 1 - confidence, and fail wrongly no more often."""
         (entry,) = curve.entries([self.radius])
-        low, high = self._bounds(curve, entry.certified)
+        low, high = self._bounds(curve)
         decimals, goal = decimals_for(curve), f"{100 * self.min_accuracy:.10g}%"
         robust = f"at least {percent(low, decimals)}% of such inputs are correct and robust"
         at_most = f"at most {percent(high, decimals, up=True)}%"
@@ -58,14 +61,31 @@ class Gate:
         )
         return Finding(verdict, (told + _advice(curve, entry, verdict)).strip())
 
-    def _bounds(self, curve: Curve, certified: int) -> tuple[float, float]:
+    def _bounds(self, curve: Curve) -> tuple[float, float]:
+        """Copies of an input are one piece of evidence, so a verdict must hold without them too."""
+        has_copies = isinstance(curve.cell, CellRecord) and curve.cell.copies
+        views = [curve, _without_copies(curve)] if has_copies else [curve]
+        lows, highs = zip(*map(self._bounds_if_independent, views), strict=True)
+        return min(lows), max(highs)
+
+    def _bounds_if_independent(self, curve: Curve) -> tuple[float, float]:
         """Missing examples count against a pass, and against a failure too."""
-        planned, risk, alpha = curve.cell.examples, 1 - self.confidence, curve.alpha or LOG_ALPHA
+        (certified,) = curve.certified([self.radius])
+        risk, alpha = 1 - self.confidence, curve.alpha or LOG_ALPHA
+        planned, missing = curve.cell.examples, curve.missing
         # If a share s of inputs is robust, an input is certified with chance <= s + alpha (1 - s).
         low = (float(confidence.lower(certified, planned, risk)) - alpha) / (1 - alpha)
         # Any one curve can fail the gate, so they share that risk. A pass needs every one of them.
-        high = float(confidence.upper(certified + curve.missing, planned, risk / self.checks))
+        high = float(confidence.upper(certified + missing, planned, risk / self.checks))
         return max(low, 0.0), high
+
+
+def _without_copies(curve: Curve) -> Curve:
+    """The curve of the first example with each digest."""
+    _, firsts = np.unique(curve.plan["input_digest"].to_numpy(), return_index=True)
+    kept = np.isin(curve.examples, curve.plan["example"].to_numpy()[firsts])
+    cell = curve.cell.model_copy(update={"examples": len(firsts)})
+    return replace(curve, cell=cell, examples=curve.examples[kept], radii=curve.radii[kept])
 
 
 def allowance(curve: Curve) -> str:

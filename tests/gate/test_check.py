@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from raycert.report.gate import Gate, Verdict
+from raycert.gate import Gate, Verdict
 from raycert.report.report import Report
 from raycert.store import schemas
 from raycert.store.store import FAILURES

@@ -1,0 +1,55 @@
+"""From a stored run back to its cells, for the commands that run its models again."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from raycert.analysis.results import Results
+from raycert.errors import InputError
+from raycert.report.wording import cell_name
+from raycert.store.manifest import CellRecord
+from raycert.sweep import named_files
+from raycert.sweep.cells import Cell
+from raycert.sweep.reader import read_sweep, validated
+from raycert.sweep.sweep import Sweep
+
+ELSEWHERE = "give the sweep, with its files as they were, as --sweep FILE, or submit it again"
+
+
+def sweep_of(results: Results, file: str | None) -> Sweep:
+    if results.manifest.logs:
+        raise InputError("an imported log names no model: use a run that 'raycert submit' made")
+    sweep: Sweep = read_sweep(file) if file else validated(Sweep, results.manifest.sweep)
+    return sweep
+
+
+@contextmanager
+def suggesting_sweep() -> Iterator[None]:
+    """Round the reading of the files that a stored sweep names."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(
+            f"{error}\nIf the run has moved, or ran as a Ray job, give its sweep as --sweep FILE."
+        ) from None
+
+
+def rebuilt(record: CellRecord, cells: Sequence[Cell]) -> Cell:
+    """The one of a sweep's `cells` that the record describes, in the record's arithmetic."""
+    stored = {"state": record.state, "revision": record.revision, "arithmetic": record.arithmetic}
+    for cell in sorted(cells, key=lambda cell: cell.name != record.model):
+        same_noise = (cell.measure.name, cell.measure.scale) == (record.measure, record.scale)
+        if same_noise and (candidate := replace(cell, **stored)).id == record.cell_id:  # type: ignore[arg-type]
+            return candidate
+    raise InputError(
+        f"{cell_name(record)}: the weights, code or settings are not those that the run "
+        f"certified: {ELSEWHERE}"
+    )
+
+
+def refuse_replaced_files(record: CellRecord, cell: Cell) -> None:
+    if names := named_files.replaced(record.files, cell.files):
+        raise InputError(
+            f"{cell_name(record)}: {' and '.join(names)} changed after the run certified it: "
+            + ELSEWHERE
+        )

@@ -1,0 +1,65 @@
+"""Which of a cell's stored votes show a change of the classifier for the fewest draws."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from raycert.store.schemas import Vote, summed
+
+_FEWEST_DRAWS = 8  # of one example: if they all move, that alone is more than rounding explains
+_LONG_FRESH_TRIALS = 8
+
+
+class Trial(NamedTuple):
+    stored: Vote
+    draws: int  # to draw again
+
+
+def spot_checks(
+    votes: Sequence[Vote], draws: int, repeats_noise: Callable[[str], bool]
+) -> list[Trial]:
+    """Trials of about `draws` in all.
+
+    Half go to the examples whose votes were most split, where a small change shows. The rest go
+    to as many others as possible, since a change may touch only a few.
+    """
+    stages: defaultdict[int, list[Vote]] = defaultdict(list)
+    for vote in votes:
+        stages[vote.example].append(vote)
+    totals = {example: summed(rows) for example, rows in stages.items()}
+
+    if repeatable := [vote for vote in votes if repeats_noise(vote.device)]:
+        deep = list(_whole_stages(repeatable, totals, draws // 2))
+    else:
+        # Fresh draws tell most where both they and the stored ones are many.
+        by_dissent = sorted(totals.values(), key=lambda total: max(total.counts) - total.n)
+        each = max(_FEWEST_DRAWS, draws // (2 * _LONG_FRESH_TRIALS))
+        deep = [Trial(total, each) for total in by_dissent[:_LONG_FRESH_TRIALS]]
+
+    tried = {trial.stored.example for trial in deep}
+    others = [
+        rows[0] if repeats_noise(rows[0].device) else totals[example]
+        for example, rows in stages.items()
+        if example not in tried
+    ]
+    return deep + _spread_over(others, draws // 2)
+
+
+def _whole_stages(votes: list[Vote], totals: dict[int, Vote], draws: int) -> Iterator[Trial]:
+    """Early stages first: they are short, so fewer of the votes that move cancel each other."""
+
+    def order(vote: Vote) -> tuple[int, float]:
+        total = totals[vote.example]
+        return vote.stage, max(total.counts) / total.n
+
+    for vote in sorted(votes, key=order):
+        if draws <= 0:
+            return
+        yield Trial(vote, min(vote.n, draws))
+        draws -= vote.n
+
+
+def _spread_over(votes: list[Vote], draws: int) -> list[Trial]:
+    count = min(len(votes), draws // _FEWEST_DRAWS)
+    spaced = (votes[place * len(votes) // count] for place in range(count))
+    return [Trial(vote, min(vote.n, draws // count)) for vote in spaced]

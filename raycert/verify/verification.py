@@ -1,0 +1,107 @@
+"""Verifying each cell of a run in turn."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from raycert.analysis.derive import CellResults
+from raycert.analysis.results import Results
+from raycert.driver import rebuilding
+from raycert.driver.planning import Plan, make_plan
+from raycert.driver.replays import torch_versions
+from raycert.errors import InputError, RaycertError
+from raycert.progress import Ticker
+from raycert.report.wording import cell_name
+from raycert.sampling.device import chosen_device
+from raycert.sampling.replay import Replayer
+from raycert.sampling.worker import Worker
+from raycert.sweep.sweep import Sweep
+from raycert.verify import tables
+from raycert.verify.stages import Covered, replay_stages
+
+
+@dataclass
+class Verification:
+    """What came of one cell."""
+
+    results: CellResults
+    covered: Covered | None = None
+    disagreements: list[str] = field(default_factory=list)
+    obstacle: str | None = None  # why it cannot be told whether the rest agrees
+
+
+def verify(
+    results: Results, sweep: Sweep, stages: int | None, seed: int | None
+) -> list[Verification]:
+    """Replay `stages` of each current cell, or all, and derive its tables again."""
+    with rebuilding.suggesting_sweep():
+        plan = make_plan(sweep, download=True)
+    worker = Worker(chosen_device(sweep.resources.gpus_per_worker).type, None)
+    verifier = _Verifier(results, plan, worker, stages, np.random.default_rng(seed))
+    verifications = [Verification(found) for found in results.current]
+    for verification in verifications:
+        try:
+            verifier.fill_in(verification)
+        except RaycertError as error:
+            verification.obstacle = str(error).removeprefix(
+                f"{cell_name(verification.results.cell)}: "
+            )
+    return verifications
+
+
+@dataclass(frozen=True)
+class _Verifier:
+    results: Results
+    plan: Plan
+    worker: Worker
+    stages: int | None
+    generator: np.random.Generator
+
+    def fill_in(self, verification: Verification) -> None:
+        found, store = verification.results, self.results.store
+        cell = rebuilding.rebuilt(found.cell, self.plan.cells)
+        _refuse_other_examples(store.plan(found.cell.plan), self.plan.examples)
+        verification.disagreements += tables.misrecorded(found, cell, self.plan.examples)
+        if verification.disagreements:
+            return  # nothing can be derived from such a record
+        if not len(found.votes):
+            raise InputError("it has no votes yet")
+
+        replayer = Replayer(
+            self.worker.sampler(cell),
+            self.worker.examples(cell).read,
+            cell.measure,
+            cell.sampling.seed,
+            torch_versions(store),
+            fresh_seed=int(self.generator.integers(2**62)),
+        )
+        ticker = Ticker()
+        ticker.tell(f"Replaying {cell.title} ({replayer.sampler.device_name})")
+        with ticker.running():
+            verification.covered = replay_stages(
+                replayer,
+                found.votes,
+                self.stages,
+                self.generator,
+                len(self.results.current),
+                lambda share: ticker.update(share, f"{share:.0%} of the chosen stages"),
+            )
+        verification.disagreements += verification.covered.disagreements
+
+        # A submit that is under way, or was killed, has votes that its tables do not show yet.
+        attempts = store.attempts()
+        may_lag = not attempts or attempts[-1]["outcome"] in ("unfinished", "failed")
+        verification.disagreements += tables.misderived(store, found, may_lag)
+        rebuilding.refuse_replaced_files(found.cell, cell)
+
+
+def _refuse_other_examples(stored: pa.Table, now: pa.Table) -> None:
+    if not stored["example"].equals(now["example"]):
+        raise InputError(
+            f"the sweep chooses other examples than the run has: {rebuilding.ELSEWHERE}"
+        )
+    changed = stored["input_digest"].to_numpy() != now["input_digest"].to_numpy()
+    if changed.any():
+        example = stored["example"][int(changed.argmax())]
+        raise InputError(f"example {example} is not what the run certified: {rebuilding.ELSEWHERE}")
