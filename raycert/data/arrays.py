@@ -8,7 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raycert.data.class_map import read_class_map
-from raycert.data.examples import CHUNK_BYTES, Example, Examples, Indices, Labels, Storage, digest
+from raycert.data.examples import (
+    BOUNDS_OF_8_BITS,
+    CHUNK_BYTES,
+    Example,
+    Examples,
+    Indices,
+    Labels,
+    Storage,
+    digest,
+)
 from raycert.data.files import reading
 from raycert.data.inputs import as_inputs, shaped
 from raycert.data.labels import as_labels, usable_labels
@@ -44,6 +53,7 @@ class Arrays(Examples):
         example_bytes = 4 * max(sample.size, math.prod(self.shape), 16)  # as float32
         self._chunk_rows = max(1, CHUNK_BYTES // example_bytes)
         self._is_divided_by_255 = sample.dtype == np.uint8 and spec.bounds == (0, 1)
+        self.is_8_bit = sample.dtype == np.uint8 and spec.bounds in BOUNDS_OF_8_BITS
 
     @classmethod
     def of(
@@ -90,6 +100,8 @@ class Arrays(Examples):
     def _batch(self, indices: Indices) -> tuple[NDArray[np.float32], Labels, list[str]]:
         with reading(self._where, "a dataset"):
             inputs, stored_labels = self._take(indices)
+        if inputs.dtype != np.uint8:  # a user's dataset can give each item another type
+            self.is_8_bit = False
         x = as_inputs(inputs, indices, self._spec, self._layout, self._where)
         if x.shape[1:] != self.shape:
             raise InputError(

@@ -72,7 +72,7 @@ class _MapStyleExamples(Examples):
         self.storage = Storage(files=0, labels=self._labels, has_costly_labels=True)
         where = str(spec.build)
         self._arrays = Arrays(spec, where, self.size, self._take, self.storage, first=first)
-        self.shape = self._arrays.shape
+        self.shape, self.is_8_bit = self._arrays.shape, self._arrays.is_8_bit
 
     def _read(self, index: int) -> Example:
         return self._arrays.read(index)
@@ -82,6 +82,7 @@ class _MapStyleExamples(Examples):
         for row, index in enumerate(indices):
             with suppress(_Unreadable):
                 _, labels[row], digests[row] = self._read(int(index))
+        self.is_8_bit = self._arrays.is_8_bit  # now known of every planned example
         return labels, digests
 
     def _labels(self, indices: Indices) -> Labels:

@@ -12,6 +12,7 @@ from raycert.errors import InputError
 
 CHUNK_BYTES = 4 * 2**20
 NO_LABEL = -1  # of an example whose label cannot be read, or is no class index
+BOUNDS_OF_8_BITS = ((0, 1), (0, 255))
 
 Indices = NDArray[np.int64]
 Labels = NDArray[np.int64]
@@ -36,6 +37,7 @@ class Storage(NamedTuple):
     has_costly_labels: bool = False  # whether reading a label means reading its input too
     check: Callable[[], None] = lambda: None  # refuses damaged or repeated files
     shards: Sequence[Shard] = ()
+    gaps: str | None = None  # a warning that the shards' names suggest a missing one
 
 
 class Examples(ABC):
@@ -44,6 +46,7 @@ class Examples(ABC):
     size: int
     shape: tuple[int, ...]  # (channels, height, width), or (features,)
     storage: Storage
+    is_8_bit: bool  # whether every value is one of 256 even steps from one bound to the other
 
     def read(self, index: int) -> Example:
         """One example, as the model sees it before the noise. InputError if it is corrupt."""

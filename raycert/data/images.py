@@ -8,7 +8,15 @@ import numpy as np
 from PIL import Image
 
 from raycert.data import decoding
-from raycert.data.examples import Example, Examples, Indices, Labels, Storage, digest
+from raycert.data.examples import (
+    BOUNDS_OF_8_BITS,
+    Example,
+    Examples,
+    Indices,
+    Labels,
+    Storage,
+    digest,
+)
 from raycert.data.inputs import scaled
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
@@ -25,10 +33,12 @@ class Encoded(NamedTuple):
 class Images(Examples):
     """Examples that `fetch` gives as the bytes of an image file."""
 
+    is_8_bit = True  # deeper images cannot be read
+
     def __init__(
         self, spec: Dataset, path: str, size: int, fetch: Callable[[int], Encoded], storage: Storage
     ) -> None:
-        if spec.bounds not in ((0, 1), (0, 255)):
+        if spec.bounds not in BOUNDS_OF_8_BITS:
             raise InputError(
                 f"the images of {path} can have 'bounds' of [0, 1] or [0, 255]: remove the key, "
                 "and rescale with the model's 'normalize'"

@@ -23,6 +23,8 @@ class Survey(NamedTuple):
     size: int  # of the whole dataset
     skew: str | None  # a warning that the subset is no sample of the whole dataset
     copies: str | None  # a warning that many planned images are exact copies
+    gaps: str | None  # a warning that a shard may be missing
+    is_8_bit: bool  # as for `Examples`
 
 
 def survey(spec: Dataset, examples: Examples, indices: Indices) -> Survey:
@@ -30,9 +32,16 @@ def survey(spec: Dataset, examples: Examples, indices: Indices) -> Survey:
     examples.storage.check()
     labels, digests = examples.survey(indices)
     refuse_overlapping(examples.storage.shards, indices, digests)
-    skew = describe_skew(spec, examples, indices, labels)
-    copies = _describe_copies(examples, indices, labels, digests)
-    return Survey(labels, digests, examples.storage.files, examples.size, skew, copies)
+    return Survey(
+        labels,
+        digests,
+        files=examples.storage.files,
+        size=examples.size,
+        skew=describe_skew(spec, examples, indices, labels),
+        copies=_describe_copies(examples, indices, labels, digests),
+        gaps=examples.storage.gaps,
+        is_8_bit=examples.is_8_bit,
+    )
 
 
 def _describe_copies(

@@ -294,3 +294,29 @@ def test_no_damage_to_a_png_gives_other_pixels(tmp_path):
             examples.read(0)
         flip(path, at)
     np.testing.assert_array_equal(examples.read(0).x[0], pixels)
+
+
+@pytest.mark.parametrize(
+    ("kind", "bounds", "is_8_bit"),
+    [
+        (np.uint8, (0, 1), True),
+        (np.uint8, (0, 255), True),
+        (np.uint8, (0, 16), False),
+        (np.float32, (0, 255), False),
+    ],
+)
+def test_only_uint8_over_its_whole_range_is_8_bit(tmp_path, kind, bounds, is_8_bit):
+    path = saved(tmp_path, [0] * 4, np.arange(16, dtype=kind).reshape(4, 4))
+    assert surveyed(path=path, bounds=bounds).is_8_bit is is_8_bit
+
+
+def test_decoded_images_are_8_bit(tmp_path):
+    assert surveyed(**as_class_folders(tmp_path), limit=2).is_8_bit
+
+
+def test_one_item_in_floats_makes_a_dataset_not_8_bit(tmp_path):
+    (tmp_path / "items.py").write_text(
+        "import numpy as np\ndef items(): return [(np.uint8([9]), 0), (np.float32([0.3]), 0)]"
+    )
+    assert surveyed(build=f"{tmp_path}/items.py:items", limit=1).is_8_bit
+    assert not surveyed(build=f"{tmp_path}/items.py:items").is_8_bit
