@@ -13,7 +13,8 @@ from tests.projects import LINEAR, Project, counts
 
 pytestmark = pytest.mark.gpu
 
-SIGMA, DRAWS, POISON = 0.5, 20_000, 90
+SIGMA, DRAWS = 0.5, 20_000
+EDGE = 50  # a draw whose second coordinate is beyond this is poison
 
 # The logits are 0 and the first coordinate, with no rounding, so every engine gives the same votes.
 WATCHED = f"""
@@ -29,8 +30,8 @@ class Watched(torch.nn.Module):
             (self.folder / f"{{os.getpid()}}.worker").touch()
         if (self.folder / "hold").exists():
             time.sleep(0.02)
-        # A poisoned input reads out of bounds, which spoils the GPU for its whole process.
-        index = (x[:, 1] > {POISON} / 2).long() * 1000
+        # Poison reads out of bounds, which spoils the GPU for its whole process.
+        index = (x[:, 1] > {EDGE}).long() * 1000
         return self.layer(x) * torch.ones(1, 1, device=x.device)[index]
 """
 
@@ -107,8 +108,8 @@ def test_a_killed_actor_hands_its_gpu_on_and_changes_no_vote(project, start):
 
 def test_an_input_that_spoils_the_gpu_fails_alone(project, start):
     x = np.array(project.x[:4])
-    x[2, 1] = POISON
-    project.save_data(x, project.y[:4])
+    x[2, 1] = EDGE - 4 * SIGMA  # 16 of its draws are expected there: too few for the preflight
+    project.change(sampling={"n": 500_000}).save_data(x, project.y[:4])
     ends_with(start(), 1)
 
     run = raycert.open_run(project.output)
