@@ -8,6 +8,8 @@ import pytest
 
 from tests.runs import raycert
 
+pytestmark = pytest.mark.slow
+
 # Class 1 wins where the first feature passes 0.5, so an example's true radius is its distance.
 MODEL = """
 import torch

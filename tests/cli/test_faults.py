@@ -90,6 +90,8 @@ PROCESS = """
 import ctypes
 from raycert.cli import main, verdict
 
+pytestmark = pytest.mark.slow
+
 libc = ctypes.CDLL(None)
 check = verdict.VerdictCommand("check", callback=lambda: (libc.printf(b"said"), {ending})[1])
 main.Commands.get_command = lambda *_: check

@@ -14,6 +14,8 @@ from raycert.store.pending import Announcement
 from raycert.store.store import FAILURES
 from tests.runs import Chosen, make_run, raycert, spread
 
+pytestmark = pytest.mark.slow
+
 USUAL = ["idx", "label", "predict", "radius", "correct", "time"]
 NAMES = ["net_sigma_0.5", "网络 Ünï", "=1+1", "-2", 'a\tb\n"c", #d %41', "l1_net", "007"]
 

@@ -16,6 +16,8 @@ from raycert.locations import StoreError
 from raycert.sweep.dataset import Dataset
 from tests.cluster import rig
 
+pytestmark = pytest.mark.slow
+
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, 4, 4), dtype=np.uint8)
 
 

@@ -14,6 +14,8 @@ from raycert.work import Unit
 from tests.projects import Project, counts
 from tests.runs import raycert as command
 
+pytestmark = pytest.mark.slow
+
 # A hard vote on temperatures, which the four fixed probe inputs in [0, 1] never reach.
 FEVER = """
 import json, pathlib, torch

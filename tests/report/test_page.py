@@ -13,6 +13,8 @@ import raycert as api
 from raycert.report.wording import printable
 from tests.runs import raycert
 
+pytestmark = pytest.mark.slow
+
 FLAGS = [
     "--headless",
     "--disable-gpu",

@@ -14,6 +14,8 @@ from raycert.training import checkpoints, examples
 from raycert.training.fitting import _shifted_and_mirrored
 from tests.runs import raycert
 
+pytestmark = pytest.mark.slow
+
 MODEL = """
 import pathlib, torch
 from torch import nn
