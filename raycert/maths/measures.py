@@ -103,6 +103,8 @@ class Laplace(Measure):
 
     # A Gaussian with sigma = b times this makes every shift at least as easy to detect.
     _SIGMA_PER_B = math.sqrt(2 / math.pi)
+    # KL alone allows a wider Gaussian, because t + exp(-t) - 1 <= t^2 / 2 in each coordinate.
+    _KL_SIGMA_PER_B = 1.0
 
     def std(self, d: int) -> float:
         return self.scale * math.sqrt(2)
@@ -128,7 +130,9 @@ class Laplace(Measure):
 
     def renyi_radius(self, d: int, q: float, order: Floats, budget: Floats) -> Floats:
         by_l1 = self.scale * laplace_shift(order, budget) / norm_ratio(d, q, 1)
-        return np.maximum(by_l1, self._gaussian.renyi_radius(d, q, order, budget))
+        for_kl = Gaussian(self.scale * self._KL_SIGMA_PER_B).renyi_radius(d, q, order, budget)
+        by_l2 = np.where(order == 1, for_kl, self._gaussian.renyi_radius(d, q, order, budget))
+        return np.maximum(by_l1, by_l2)
 
 
 class Uniform(Measure):
@@ -184,6 +188,8 @@ class UniformLinf(Uniform):
 
 
 class UniformL1(Uniform):
+    """Uniform noise on the l_1 ball. Each theorem is the better of an l_1 and an l_2 bound."""
+
     name = "uniform_l1"
 
     def std(self, d: int) -> float:
@@ -197,10 +203,32 @@ class UniformL1(Uniform):
 
     def _variation(self, d: int, q: float, half_shift: Floats) -> Floats:
         shrinkage = np.minimum(norm_ratio(d, q, 1) * half_shift, 1)
-        return floats(-special.expm1(d * special.log1p(-shrinkage)))
+        by_l1 = floats(-special.expm1(d * special.log1p(-shrinkage)))
+        return np.minimum(by_l1, self._variation_rate(d, q) * half_shift)
 
     def tv_radius(self, d: int, q: float, tau: Floats) -> Floats:
-        return floats(-self.diameter(d, q) * np.expm1(np.log1p(-tau) / d))
+        by_l1 = floats(-self.diameter(d, q) * np.expm1(np.log1p(-tau) / d))
+        return np.maximum(by_l1, 2 * self.scale * tau / self._variation_rate(d, q))
+
+    def _variation_rate(self, d: int, q: float) -> float:
+        """Bound the variation per unit of `half_shift`, from the area of the ball's shadow."""
+        return d * norm_ratio(d, q, 2)
+
+
+class _Rule1Laplace(Laplace):
+    _KL_SIGMA_PER_B = Laplace._SIGMA_PER_B
+
+
+class _Rule1UniformL1(UniformL1):
+    def _variation_rate(self, d: int, q: float) -> float:
+        return math.inf
+
+
+# Version 1 of the stopping rule decides with these looser theorems, and must do so for good.
+RULE_1_MEASURES: dict[type[Measure], type[Measure]] = {
+    Laplace: _Rule1Laplace,
+    UniformL1: _Rule1UniformL1,
+}
 
 
 MEASURES: dict[str, type[Measure]] = {

@@ -14,16 +14,16 @@ from scipy import special
 
 from raycert.maths.certificates import radius
 from raycert.maths.confidence import Bound, fixed_bounds
-from raycert.maths.measures import Measure
+from raycert.maths.measures import RULE_1_MEASURES, Measure
 from raycert.maths.numerics import Bools, Floats, floats
 
 # Changing any number in this file would change what stored runs say, so none is a setting.
 # The last look's share of alpha. More keeps it closer to the fixed scheme; less stops sooner.
 _LAST_SHARE = 0.75
-# For each version of the rule for giving up: see `_least_chance`. Reading a run applies its
-# cells' version to tell which examples are finished. Another rule needs another version.
-_GIVE_UP_SCALES = {1: 110}
-LATEST_RULE = max(_GIVE_UP_SCALES)
+_GIVE_UP_SCALE = 110  # see `_least_chance`
+# Reading a run applies its cells' version of the rule to tell which examples are finished. So any
+# change to `is_open`, a tighter theorem included, needs a new version that leaves the old ones be.
+LATEST_RULE = 2
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,9 @@ def is_open(
 
     Each radius has a verdict of its own, so asking about more of them never stops an input sooner.
     """
+    measure = measure_of_rule(measure, rule)
     drawn = _at(look, looks(n))
-    final_counts = _optimistic_counts(floats(top), floats(rival), drawn, n, rule)
+    final_counts = _optimistic_counts(floats(top), floats(rival), drawn, n)
     final = look_bounds(-1, *final_counts, n, alpha, bound)
     lower_now, upper_now, lower_final, upper_final = np.broadcast_arrays(p_lower, p_upper, *final)
     lowers, uppers = np.array([lower_now, lower_final]), np.array([upper_now, upper_final])
@@ -97,18 +98,26 @@ def is_open(
     return np.asarray(within_reach & (drawn < n))
 
 
+def measure_of_rule(measure: Measure, rule: int) -> Measure:
+    """Return this noise with the theorems that a version of the rule decides by.
+
+    If that is not `measure` itself, inputs may have stopped short of radii that are now in reach.
+    """
+    if rule == 1 and type(measure) in RULE_1_MEASURES:
+        return RULE_1_MEASURES[type(measure)](measure.scale, **measure.options)
+    return measure
+
+
 def _at(look: ArrayLike, values: tuple[float, ...]) -> Floats:
     return floats(floats(values)[np.asarray(look, dtype=np.intp)])
 
 
-def _optimistic_counts(
-    top: Floats, rival: Floats, drawn: Floats, n: int, rule: int
-) -> tuple[Floats, Floats]:
+def _optimistic_counts(top: Floats, rival: Floats, drawn: Floats, n: int) -> tuple[Floats, Floats]:
     """Return the best counts after n draws that are likely enough to be worth sampling for."""
     # As the angle arcsin(sqrt(share)), the share of votes after n draws is about normal, centred
     # on the present one, with this deviation whatever the true probability.
     deviation = np.sqrt(1 / drawn - 1 / n) / 2
-    allowance = -special.ndtri(_least_chance(top, drawn, n, rule)) * deviation
+    allowance = -special.ndtri(_least_chance(top, drawn, n)) * deviation
 
     def moved(count: Floats, by: Floats) -> Floats:
         angle = np.clip(np.arcsin(np.sqrt(count / drawn)) + by, 0, np.pi / 2)
@@ -117,7 +126,7 @@ def _optimistic_counts(
     return moved(top, allowance), moved(rival, -allowance)
 
 
-def _least_chance(top: Floats, drawn: Floats, n: int, rule: int) -> Floats:
+def _least_chance(top: Floats, drawn: Floats, n: int) -> Floats:
     """Return the chance of a certificate below which more draws are not worth their cost.
 
     The shape t (1 - t), in the share t of draws spent, fits the optimal stopping boundary under a
@@ -125,5 +134,5 @@ def _least_chance(top: Floats, drawn: Floats, n: int, rule: int) -> Floats:
     poorly (a small n, or a share near 1) more inputs are borderline, so the rule waits longer.
     """
     spent, share = drawn / n, (top + 0.5) / (drawn + 1)
-    eagerness = np.minimum(np.sqrt(n * share * (1 - share)) / _GIVE_UP_SCALES[rule], 2)
+    eagerness = np.minimum(np.sqrt(n * share * (1 - share)) / _GIVE_UP_SCALE, 2)
     return floats(np.maximum(spent * (1 - spent) * eagerness, 1e-12))

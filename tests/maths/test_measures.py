@@ -149,6 +149,31 @@ def test_l1_ball_radius_against_its_shrunken_volume(d):
             assert 1 - 1e-9 < (1 - (1 - eps / 4) ** d) / (p_lower - 0.5) < 1
 
 
+@pytest.mark.parametrize("d", [3, 8])
+def test_l1_ball_l2_radius_against_the_share_of_points_that_a_shift_leaves(d):
+    rng = np.random.default_rng(0)
+    points = rng.dirichlet(np.ones(d + 1), 100_000)[:, :d] * rng.choice([-1, 1], (100_000, d))
+    shifts = [*np.tril(np.ones((d, d))), *rng.normal(size=(5, d))]
+    for tau in (0.05, 0.4):
+        eps = radius("tv", UniformL1(1), d, 2, 0.5 + tau)
+        moved = (points + eps * shift / np.linalg.norm(shift) for shift in shifts)
+        worst = max(np.mean(np.abs(each).sum(axis=1) > 1) for each in moved)
+        assert 0.8 * tau < worst < tau + 0.003  # four standard errors at tau = 0.05
+
+
+def test_l1_ball_l2_radius_shrinks_only_as_fast_as_its_l1_radius():
+    assert radius("tv", UniformL1(1536), 3072, 2, 0.9) == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize("d", [2, 3072, 10**8])
+def test_laplace_kl_radius_against_the_divergence_of_a_diagonal_shift(d):
+    eps = float(radius("kl", Laplace(1), d, 2, 0.9))
+    with mp.workdps(40):
+        t = eps / mp.sqrt(d)
+        used = d * (t + mp.expm1(-t)) / -mp.log(4 * mp.mpf(0.9) * (1 - mp.mpf(0.9)))
+    assert 1 - t / 3 - 1e-9 < used < 1 + 1e-15
+
+
 @pytest.mark.parametrize("q", [1, 2, math.inf])
 @pytest.mark.parametrize("p_lower", [0.55, 0.8, 0.97])
 def test_laplace_in_the_plane_against_the_worst_classifier(q, p_lower):
