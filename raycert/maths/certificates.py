@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike
 
 from raycert.maths.divergences import renyi_budget
 from raycert.maths.measures import Measure
-from raycert.maths.numerics import Floats, complement, floats, maximum_of, on_distinct, round_down
+from raycert.maths.numerics import (
+    Floats,
+    complement,
+    floats,
+    maximum_of,
+    on_distinct,
+    round_down,
+    round_up,
+)
 
 # (measure, d, q, p_a, p_b) to the unrounded radius, for p_b < p_a and p_a + p_b <= 1.
 Theorem = Callable[[Measure, int, float, Floats, Floats], Floats]
@@ -88,9 +96,8 @@ def apply_theorem(
     p_upper: ArrayLike | None,
 ) -> Floats:
     """Evaluate a theorem only inside its domain, once per distinct pair, and round it down."""
-    rest = complement(p_lower)
-    p_upper = rest if p_upper is None else np.minimum(rest, floats(p_upper))
-    p_a, p_b = np.broadcast_arrays(floats(p_lower), p_upper)
+    p_a, p_b = _allow_for_sampler(measure, d, p_lower, 1.0 if p_upper is None else p_upper)
+    p_a, p_b = np.broadcast_arrays(p_a, np.minimum(p_b, complement(p_a)))
     leads = p_a - p_b > 1e-100  # a narrower margin would underflow when squared
     radii = np.zeros(leads.shape)
     if leads.any():
@@ -98,8 +105,21 @@ def apply_theorem(
     return round_down(radii)
 
 
+def _allow_for_sampler(
+    measure: Measure, d: int, p_lower: ArrayLike, p_upper: ArrayLike
+) -> tuple[Floats, Floats]:
+    """Widen both bounds by the sampler's error twice: at the input, and at the attacker's."""
+    p_a, p_b = floats(p_lower), floats(p_upper)
+    if margin := round_up(2 * measure.sampler_error(d)):
+        # The margin can be smaller than the gap between two doubles, so step to the next one.
+        return np.nextafter(p_a - margin, -np.inf), np.nextafter(p_b + margin, np.inf)
+    return p_a, p_b
+
+
 def is_tight(certificate: str, measure: Measure, d: int, q: float) -> bool:
     """Tell whether no theorem could give a larger radius from the same two bounds."""
+    if measure.levels is not None:
+        return False  # the theorems ignore that the attacker must stay on the grid
     optimal = CERTIFICATES[certificate].optimal or measure.uniform
     return optimal and measure.is_exact(d, q) and why_vacuous(certificate, measure) is None
 

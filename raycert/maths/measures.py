@@ -8,7 +8,7 @@ domain and rounds them down. docs/guarantee.md derives each one.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from raycert.errors import InputError
-from raycert.maths import cube
+from raycert.maths import cube, exact_noise
 from raycert.maths.divergences import laplace_shift
 from raycert.maths.norms import norm_ratio
 from raycert.maths.numerics import Floats, beta_quantile_below, floats, round_up
@@ -24,13 +24,21 @@ from raycert.maths.numerics import Floats, beta_quantile_below, floats, round_up
 
 @dataclass(frozen=True)
 class Measure(ABC):
-    """A noise distribution centred on zero, whose own size parameter is `scale`."""
+    """A noise distribution centred on zero, whose own size parameter is `scale`.
+
+    With `levels`, inputs and noise are whole multiples of 1/levels: see `exact_noise`.
+    """
 
     scale: float
+    levels: int | None = field(default=None, kw_only=True)
 
     name: ClassVar[str]
     parameter: ClassVar[str]  # what a sweep calls the scale
     uniform: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.levels is not None:
+            exact_noise.check(self.name, self.scale, self.levels)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -45,14 +53,23 @@ class Measure(ABC):
     @classmethod
     def from_std(cls, std: float, d: int, **options: Any) -> Self:
         """Return the measure whose coordinates have this standard deviation."""
-        return cls(std / cls(1.0, **options).std(d), **options)
+        # The grid has no effect on `std`, and at scale 1 its table might be refused as too large.
+        shape = {name: value for name, value in options.items() if name != "levels"}
+        return cls(std / cls(1.0, **shape).std(d), **options)
+
+    def sampler_error(self, d: int) -> float:
+        """Return d eta, which bounds the total variation between drawn and ideal noise."""
+        if self.levels is None:
+            return 0.0
+        return d * exact_noise.sampler_error(self.name, self.scale, self.levels)
 
     def total_variation(self, d: int, q: float, eps: ArrayLike) -> Floats:
         """Return an upper bound on the total variation between the noise and any shift of it."""
         eps = floats(eps)
         # A smaller shift would underflow when squared. Raising it keeps the result an upper bound.
         half_shift = np.maximum(eps / (2 * self.scale), 1e-150)
-        return np.where(eps > 0, np.minimum(round_up(self._variation(d, q, half_shift)), 1), 0.0)
+        variation = round_up(self._variation(d, q, half_shift) + 2 * self.sampler_error(d))
+        return np.where(eps > 0, np.minimum(variation, 1), 0.0)
 
     def is_exact(self, d: int, q: float) -> bool:
         """Tell whether the formulas are attained by some shift, rather than only bounding all."""

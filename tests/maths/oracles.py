@@ -1,8 +1,17 @@
-"""Textbook formulas in mpmath, with no care for cancellation."""
+"""Reference tables, and textbook formulas in mpmath with no care for cancellation."""
 
+import csv
 import math
+from pathlib import Path
 
 import mpmath as mp
+
+
+def reference_rows(name):
+    with (Path(__file__).parent / "reference" / f"{name}_reference.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert rows
+    return rows
 
 
 @mp.workdps(80)

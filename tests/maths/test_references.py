@@ -1,20 +1,16 @@
 """The tables in reference/ come from make_references.py, which uses mpmath at 50 digits."""
 
-import csv
 from fractions import Fraction
-from pathlib import Path
 
 import pytest
 
 from raycert.maths.public import certified_radius, total_variation
 from tests.maths.make_references import recomputed
+from tests.maths.oracles import reference_rows
 
 
 def read(name):
-    with (Path(__file__).parent / "reference" / f"{name}_reference.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    assert rows
-    for row in rows:
+    for row in reference_rows(name):
         yield row, {"scale": float(row["scale"]), "d": int(row["d"]), "q": float(row["q"])}
 
 
