@@ -17,7 +17,7 @@ from scipy import special
 
 from raycert.errors import InputError
 from raycert.maths import cube, exact_noise
-from raycert.maths.divergences import laplace_shift
+from raycert.maths.divergences import laplace_shift, renyi_budget
 from raycert.maths.norms import norm_ratio
 from raycert.maths.numerics import Floats, beta_quantile_below, floats, round_up
 
@@ -133,6 +133,10 @@ class Laplace(Measure):
     def _gaussian(self) -> Gaussian:
         return Gaussian(self.scale * self._SIGMA_PER_B)
 
+    @property
+    def _kl_gaussian(self) -> Gaussian:
+        return Gaussian(self.scale * self._KL_SIGMA_PER_B)
+
     def _variation(self, d: int, q: float, half_shift: Floats) -> Floats:
         by_l1 = -np.expm1(-norm_ratio(d, q, 1) * half_shift)
         return np.minimum(by_l1, self._gaussian._variation(d, q, half_shift / self._SIGMA_PER_B))
@@ -143,11 +147,14 @@ class Laplace(Measure):
 
     def neyman_pearson_radius(self, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
         by_l1 = self.scale * _half_gap(_laplace_quantile, p_a, p_b) / norm_ratio(d, q, 1)
-        return np.maximum(by_l1, self._gaussian.neyman_pearson_radius(d, q, p_a, p_b))
+        by_l2 = self._gaussian.neyman_pearson_radius(d, q, p_a, p_b)
+        # The l_2 bound is loose enough that KL can beat it where both classes are rare.
+        by_kl = self._kl_gaussian.renyi_radius(d, q, floats(1), renyi_budget(floats(1), p_a, p_b))
+        return floats(np.max([by_l1, by_l2, by_kl], axis=0))
 
     def renyi_radius(self, d: int, q: float, order: Floats, budget: Floats) -> Floats:
         by_l1 = self.scale * laplace_shift(order, budget) / norm_ratio(d, q, 1)
-        for_kl = Gaussian(self.scale * self._KL_SIGMA_PER_B).renyi_radius(d, q, order, budget)
+        for_kl = self._kl_gaussian.renyi_radius(d, q, order, budget)
         by_l2 = np.where(order == 1, for_kl, self._gaussian.renyi_radius(d, q, order, budget))
         return np.maximum(by_l1, by_l2)
 

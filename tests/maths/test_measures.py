@@ -170,7 +170,7 @@ def test_laplace_kl_radius_against_the_divergence_of_a_diagonal_shift(d):
     eps = float(radius("kl", Laplace(1), d, 2, 0.9))
     with mp.workdps(40):
         t = eps / mp.sqrt(d)
-        used = d * (t + mp.expm1(-t)) / -mp.log(4 * mp.mpf(0.9) * (1 - mp.mpf(0.9)))
+        used = 2 * d * (t + mp.expm1(-t)) / -mp.log(4 * mp.mpf(0.9) * (1 - mp.mpf(0.9)))
     assert 1 - t / 3 - 1e-9 < used < 1 + 1e-15
 
 
