@@ -78,13 +78,23 @@ def radius(
     q: float,
     p_lower: ArrayLike,
     p_upper: ArrayLike | None = None,
+    *,
+    width: float | None = None,
 ) -> Floats:
     """Return a radius, rounded down, strictly inside which no l_q attack changes the prediction.
 
     The class must have probability at least `p_lower`, and each other class at most `p_upper`,
     which is 1 - p_lower if left out. The radius is 0 where that certifies nothing.
+
+    With `width`, the input and the attack both stay within bounds that wide. That raises only l_1
+    radii, and raises none past d * width, from which the whole box is certified.
     """
-    return apply_theorem(CERTIFICATES[certificate].theorem, measure, d, q, p_lower, p_upper)
+    plain = apply_theorem(CERTIFICATES[certificate].theorem, measure, d, q, p_lower, p_upper)
+    if width is None or q != 1:
+        return plain
+    l2 = radius(certificate, measure, d, 2, p_lower, p_upper)
+    within = np.minimum(measure.l1_radius_within(d, width, plain, l2), d * width)
+    return floats(np.maximum(plain, round_down(within)))
 
 
 def apply_theorem(
@@ -116,10 +126,14 @@ def _allow_for_sampler(
     return p_a, p_b
 
 
-def is_tight(certificate: str, measure: Measure, d: int, q: float) -> bool:
+def is_tight(
+    certificate: str, measure: Measure, d: int, q: float, *, width: float | None = None
+) -> bool:
     """Tell whether no theorem could give a larger radius from the same two bounds."""
     if measure.levels is not None:
         return False  # the theorems ignore that the attacker must stay on the grid
+    if width is not None and (q != 1 or not measure.is_exact(d, 2)):
+        return False  # the shift that attains the formula may leave the bounds
     optimal = CERTIFICATES[certificate].optimal or measure.uniform
     return optimal and measure.is_exact(d, q) and why_vacuous(certificate, measure) is None
 

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from raycert.errors import InputError
-from raycert.maths import cube, exact_noise
+from raycert.maths import box, cube, exact_noise
 from raycert.maths.divergences import laplace_shift, renyi_budget
 from raycert.maths.norms import norm_ratio
 from raycert.maths.numerics import Floats, beta_quantile_below, floats, round_up
@@ -74,6 +74,10 @@ class Measure(ABC):
     def is_exact(self, d: int, q: float) -> bool:
         """Tell whether the formulas are attained by some shift, rather than only bounding all."""
         return True
+
+    def l1_radius_within(self, d: int, width: float, l1: Floats, l2: Floats) -> Floats:
+        """Return an l_1 radius within bounds of this width, from an input's radii without them."""
+        return box.l1_from_l2(d, width, l2)
 
     @abstractmethod
     def _variation(self, d: int, q: float, half_shift: Floats) -> Floats:
@@ -209,6 +213,9 @@ class UniformLinf(Uniform):
 
     def tv_radius(self, d: int, q: float, tau: Floats) -> Floats:
         return self.diameter(d, q) * cube.radius(d, q, tau)
+
+    def l1_radius_within(self, d: int, width: float, l1: Floats, l2: Floats) -> Floats:
+        return box.l1_for_cube(2 * self.scale, width, l1)
 
 
 class UniformL1(Uniform):

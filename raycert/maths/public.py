@@ -4,16 +4,15 @@ Arguments typed `ArrayLike` broadcast together, and the result is an array of th
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection
 from functools import partial
 from numbers import Integral, Real
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from raycert.errors import InputError
-from raycert.maths.certificates import CERTIFICATES, apply_theorem
+from raycert.maths.certificates import CERTIFICATES, apply_theorem, radius
 from raycert.maths.dual import dual_radius
 from raycert.maths.measures import MEASURES, Measure, Uniform
 from raycert.maths.norms import norm_ratio
@@ -28,8 +27,6 @@ __all__ = [
     "wasserstein_radius",
 ]
 
-_T = TypeVar("_T")
-
 
 def certified_radius(
     measure: str,
@@ -40,16 +37,22 @@ def certified_radius(
     p_lower: ArrayLike,
     p_upper: ArrayLike | None = None,
     certificate: str = "neyman_pearson",
+    width: float | None = None,
 ) -> Floats:
     """Return a radius strictly inside which no l_q attack changes the smoothed prediction.
 
     It holds if, under this noise in d dimensions, the predicted class has probability at least
     `p_lower` and each other class at most `p_upper` (by default 1 - p_lower). It is rounded down,
     and is 0 where nothing is certified.
+
+    With `width`, the radius holds only for attacks that stay within the data's bounds, which are
+    that wide. This changes l_1 radii alone, and never lowers one.
     """
-    theorem = _chosen("certificate", certificate, CERTIFICATES).theorem
+    certificate = _choice("certificate", certificate, CERTIFICATES)
     noise, (d, q) = _measure(measure, scale), _d_and_q(d, q)
-    return apply_theorem(theorem, noise, d, q, *_bounds(p_lower, p_upper))
+    if width is not None and (width := _number("width", width, 0)) == 0:
+        raise InputError("width must be above 0: give the upper bound minus the lower one")
+    return radius(certificate, noise, d, q, *_bounds(p_lower, p_upper), width=width)
 
 
 def total_variation(measure: str, *, scale: float, d: int, q: float, eps: ArrayLike) -> Floats:
@@ -135,14 +138,14 @@ def divergence_dual_radius(
     return apply_theorem(theorem, noise, d, q, *_bounds(p_lower, p_upper))
 
 
-def _chosen(kind: str, name: object, choices: Mapping[str, _T]) -> _T:
+def _choice(kind: str, name: object, choices: Collection[str]) -> str:
     if not isinstance(name, str) or name.lower() not in choices:
         raise InputError(f"unknown {kind} {name!r}: choose from {', '.join(choices)}")
-    return choices[name.lower()]
+    return name.lower()
 
 
 def _measure(name: str, scale: float) -> Measure:
-    kind = _chosen("measure", name, MEASURES)
+    kind = MEASURES[_choice("measure", name, MEASURES)]
     if _number("scale", scale, 0) == 0:
         raise InputError("scale must be above 0: without noise nothing can be certified")
     return kind(float(scale))

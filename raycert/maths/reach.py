@@ -20,13 +20,14 @@ def largest_radius(
     alpha: float,
     bound: Bound,
     adaptive: bool,
+    width: float | None = None,
 ) -> float:
     """Return the radius that n unanimous votes certify. No input can get a larger one."""
     if adaptive:
         bounds = look_bounds(len(looks(n)) - 1, n, 0, n, alpha, bound)
     else:
         bounds = fixed_bounds(n, 0, n, alpha, bound)
-    return float(radius(certificate, measure, d, q, *bounds))
+    return float(radius(certificate, measure, d, q, *bounds, width=width))
 
 
 def draws_needed(
@@ -39,12 +40,21 @@ def draws_needed(
     alpha: float,
     bound: Bound,
     adaptive: bool,
+    width: float | None = None,
 ) -> int | None:
     """Return the smallest n that could certify eps, or None if no n up to `MOST_DRAWS` could."""
 
     def reaches(n: int) -> bool:
         return eps < largest_radius(
-            certificate, measure, d, q, n=n, alpha=alpha, bound=bound, adaptive=adaptive
+            certificate,
+            measure,
+            d,
+            q,
+            n=n,
+            alpha=alpha,
+            bound=bound,
+            adaptive=adaptive,
+            width=width,
         )
 
     if not reaches(MOST_DRAWS):

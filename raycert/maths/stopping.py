@@ -28,11 +28,15 @@ LATEST_RULE = 2
 
 @dataclass(frozen=True)
 class Question:
-    """Is an input certified, by this certificate in the l_q norm, at each of these radii?"""
+    """Is an input certified, by this certificate in the l_q norm, at each of these radii?
+
+    With `width`, the attacker must stay within the data's bounds, which are that wide.
+    """
 
     certificate: str
     q: float
     radii: tuple[float, ...]
+    width: float | None = None
 
 
 @cache
@@ -92,7 +96,9 @@ def is_open(
     lowers, uppers = np.array([lower_now, lower_final]), np.array([upper_now, upper_final])
     within_reach = np.zeros(lower_now.shape, dtype=bool)
     for question in questions:
-        radii = radius(question.certificate, measure, d, question.q, lowers, uppers)
+        radii = radius(
+            question.certificate, measure, d, question.q, lowers, uppers, width=question.width
+        )
         certified_now, certified_final = np.searchsorted(np.sort(question.radii), radii)
         within_reach |= certified_final > certified_now
     return np.asarray(within_reach & (drawn < n))

@@ -8,7 +8,7 @@ from raycert.maths import public
 
 NOISE = {"measure": "gaussian", "scale": 1, "d": 3, "q": 2}
 GOOD = {
-    "certified_radius": {**NOISE, "p_lower": 0.9, "p_upper": 0.1, "certificate": "tv"},
+    "certified_radius": {**NOISE, "p_lower": 0.9, "p_upper": 0.1, "certificate": "tv", "width": 1},
     "total_variation": {**NOISE, "eps": 1},
     "wasserstein_radius": {"d": 3, "q": 2, "eps": 1, "ground_q": 2},
     "certification_objective": {**NOISE, "eps": 1, "mean": 0.5},
@@ -21,6 +21,7 @@ BAD = {
     "measure": ["cauchy", None, ["gaussian"]],
     "certificate": ["best"],
     "scale": [0, -1, math.inf, [1, 2], True],
+    "width": [0, -1, math.inf, [1, 2], True],
     "d": [0, 2.5, True],
     "q": [0.5, -math.inf, "l2"],
     "ground_q": [0],
