@@ -1,6 +1,6 @@
 """The theorems that turn bounds on two class probabilities into a radius."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -71,6 +71,15 @@ CERTIFICATES: Mapping[str, Certificate] = {
 }
 
 
+# The one certificate of exhaustive measures. Those above are for random ones.
+EXACT = "exact"
+
+
+def certificates_for(measure: Measure, asked: Iterable[str]) -> tuple[str, ...]:
+    """Return the certificates to compute under this noise, when a sweep asks for these."""
+    return (EXACT,) if measure.exhaustive else tuple(name for name in asked if name != EXACT)
+
+
 def radius(
     certificate: str,
     measure: Measure,
@@ -88,7 +97,13 @@ def radius(
 
     With `width`, the input and the attack both stay within bounds that wide. That raises only l_1
     radii, and raises none past d * width, from which the whole box is certified.
+
+    For `exact`, the two bounds are the counts of `splitting.tally`, divided by the period.
     """
+    if certificate == EXACT:
+        if p_upper is None:
+            raise ValueError("the exact certificate needs p_upper, which says who wins a tie")
+        return measure.exact_radius(d, q, *np.broadcast_arrays(floats(p_lower), floats(p_upper)))
     plain = apply_theorem(CERTIFICATES[certificate].theorem, measure, d, q, p_lower, p_upper)
     if width is None or q != 1:
         return plain
@@ -110,7 +125,7 @@ def apply_theorem(
     p_a, p_b = np.broadcast_arrays(p_a, np.minimum(p_b, complement(p_a)))
     leads = p_a - p_b > 1e-100  # a narrower margin would underflow when squared
     radii = np.zeros(leads.shape)
-    if leads.any():
+    if leads.any() and not measure.exhaustive:  # bounds for random votes say nothing of others
         radii[leads] = on_distinct(partial(theorem, measure, d, q), p_a[leads], p_b[leads])
     return round_down(radii)
 
@@ -130,16 +145,25 @@ def is_tight(
     certificate: str, measure: Measure, d: int, q: float, *, width: float | None = None
 ) -> bool:
     """Tell whether no theorem could give a larger radius from the same two bounds."""
-    if measure.levels is not None:
+    if why_vacuous(certificate, measure):
+        return False
+    if measure.levels is not None and certificate != EXACT:
         return False  # the theorems ignore that the attacker must stay on the grid
-    if width is not None and (q != 1 or not measure.is_exact(d, 2)):
-        return False  # the shift that attains the formula may leave the bounds
-    optimal = CERTIFICATES[certificate].optimal or measure.uniform
-    return optimal and measure.is_exact(d, q) and why_vacuous(certificate, measure) is None
+    worst_shift_stays_inside = (q == 1 or q >= 2) and measure.is_exact(d, 2)
+    if width is not None and not worst_shift_stays_inside:
+        return False
+    optimal = measure.uniform or CERTIFICATES[certificate].optimal
+    return optimal and measure.is_exact(d, q)
 
 
 def why_vacuous(certificate: str, measure: Measure) -> str | None:
     """Say why this certificate gives radius 0 under this noise whatever the votes, if it does."""
+    if measure.exhaustive:
+        if certificate == EXACT:
+            return None
+        return f"{certificate} needs random votes, and {measure.name} noise has none: use {EXACT}."
+    if certificate == EXACT:
+        return f"{EXACT} needs every vote, and {measure.name} noise is sampled: use neyman_pearson."
     if CERTIFICATES[certificate].needs_full_support and measure.uniform:
         return (
             f"{certificate} gives radius 0 under {measure.name} noise, because any shift leaves "

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from raycert.errors import InputError
-from raycert.maths import box, cube, exact_noise
+from raycert.maths import box, cube, exact_noise, splitting
 from raycert.maths.divergences import laplace_shift, renyi_budget
 from raycert.maths.norms import norm_ratio
 from raycert.maths.numerics import Floats, beta_quantile_below, floats, round_up
@@ -35,6 +35,8 @@ class Measure(ABC):
     name: ClassVar[str]
     parameter: ClassVar[str]  # what a sweep calls the scale
     uniform: ClassVar[bool] = False
+    # Whether all of its votes are counted. Then `exact` is its only certificate, with no alpha.
+    exhaustive: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.levels is not None:
@@ -78,6 +80,10 @@ class Measure(ABC):
     def l1_radius_within(self, d: int, width: float, l1: Floats, l2: Floats) -> Floats:
         """Return an l_1 radius within bounds of this width, from an input's radii without them."""
         return box.l1_from_l2(d, width, l2)
+
+    def exact_radius(self, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
+        """Return the radius, rounded down, from shares of all votes. Random noise has none."""
+        return np.zeros_like(p_a)
 
     @abstractmethod
     def _variation(self, d: int, q: float, half_shift: Floats) -> Floats:
@@ -246,6 +252,62 @@ class UniformL1(Uniform):
         return d * norm_ratio(d, q, 2)
 
 
+@dataclass(frozen=True)
+class Split(Uniform):
+    """Splitting noise: uniform on `period` ways to cut the grid into pieces. See `splitting`."""
+
+    levels: int = field(default=255, kw_only=True)
+
+    name = "split"
+    parameter = "std"
+    exhaustive = True
+
+    def __post_init__(self) -> None:
+        exact_noise.check_levels(self.levels)
+        per_std = 2 * math.sqrt(3) * self.levels
+        if not 1 <= self._piece_length < splitting.MAX_PERIOD:
+            raise InputError(
+                f"split noise on {self.levels} levels needs a std between {1 / per_std:.3g} and "
+                f"{splitting.MAX_PERIOD / per_std:.3g}, not {self.scale:g}: change std or levels"
+            )
+
+    @property
+    def _piece_length(self) -> float:
+        """The width, in levels, of uniform noise with this deviation."""
+        return 2 * math.sqrt(3) * self.scale * self.levels
+
+    @property
+    def period(self) -> int:
+        """L, which is both a piece's length in levels and an input's number of votes."""
+        return math.floor(self._piece_length)
+
+    @classmethod
+    def from_std(cls, std: float, d: int, **options: Any) -> Self:
+        return cls(std, **options)
+
+    def std(self, d: int) -> float:
+        return self.scale
+
+    def sampler_error(self, d: int) -> float:
+        return 0.0
+
+    def is_exact(self, d: int, q: float) -> bool:
+        return q == 1 or d == 1
+
+    def diameter(self, d: int, q: float) -> float:
+        return self.period / self.levels / norm_ratio(d, q, 1)
+
+    def _variation(self, d: int, q: float, half_shift: Floats) -> Floats:
+        return 2 * self.scale * half_shift / self.diameter(d, q)
+
+    def tv_radius(self, d: int, q: float, tau: Floats) -> Floats:
+        return self.diameter(d, q) * tau
+
+    def exact_radius(self, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
+        top, rival = np.rint(p_a * self.period), np.rint(p_b * self.period)
+        return splitting.radius(self.levels, d, q, top, rival)
+
+
 class _Rule1Laplace(Laplace):
     _KL_SIGMA_PER_B = Laplace._SIGMA_PER_B
 
@@ -262,9 +324,10 @@ RULE_1_MEASURES: dict[type[Measure], type[Measure]] = {
 }
 
 
-MEASURES: dict[str, type[Measure]] = {
+ADDITIVE_MEASURES: dict[str, type[Measure]] = {
     measure.name: measure for measure in (Gaussian, UniformL2, UniformLinf, UniformL1, Laplace)
 }
+MEASURES: dict[str, type[Measure]] = {**ADDITIVE_MEASURES, Split.name: Split}
 
 
 def measure_named(name: str, scale: float, **options: Any) -> Measure:

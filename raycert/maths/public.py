@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from raycert.errors import InputError
 from raycert.maths.certificates import CERTIFICATES, apply_theorem, radius
 from raycert.maths.dual import dual_radius
-from raycert.maths.measures import MEASURES, Measure, Uniform
+from raycert.maths.measures import ADDITIVE_MEASURES, Measure, Uniform
 from raycert.maths.norms import norm_ratio
 from raycert.maths.numerics import Floats, floats, round_up
 
@@ -145,7 +145,7 @@ def _choice(kind: str, name: object, choices: Collection[str]) -> str:
 
 
 def _measure(name: str, scale: float) -> Measure:
-    kind = MEASURES[_choice("measure", name, MEASURES)]
+    kind = ADDITIVE_MEASURES[_choice("measure", name, ADDITIVE_MEASURES)]
     if _number("scale", scale, 0) == 0:
         raise InputError("scale must be above 0: without noise nothing can be certified")
     return kind(float(scale))

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from raycert.maths.certificates import radius
 from raycert.maths.confidence import Bound, fixed_bounds
 from raycert.maths.measures import Measure
+from raycert.maths.numerics import floats
 from raycert.maths.stopping import look_bounds, looks
 
 MOST_DRAWS = 10**9
@@ -23,7 +24,9 @@ def largest_radius(
     width: float | None = None,
 ) -> float:
     """Return the radius that n unanimous votes certify. No input can get a larger one."""
-    if adaptive:
+    if measure.exhaustive:  # n and alpha play no part
+        bounds = floats(1), floats(0)
+    elif adaptive:
         bounds = look_bounds(len(looks(n)) - 1, n, 0, n, alpha, bound)
     else:
         bounds = fixed_bounds(n, 0, n, alpha, bound)

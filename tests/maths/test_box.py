@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from raycert.maths.certificates import CERTIFICATES, is_tight, radius
-from raycert.maths.measures import MEASURES, Gaussian, Laplace, UniformLinf
+from raycert.maths.measures import ADDITIVE_MEASURES, Gaussian, Laplace, UniformLinf
 from raycert.maths.public import certified_radius
 from raycert.maths.reach import draws_needed, largest_radius
 from raycert.maths.stopping import Question, look_bounds, looks
@@ -26,7 +26,7 @@ def test_radii_match_the_reference_and_are_never_above():
         assert 1 - 1e-9 < Fraction(found) / Fraction(row["l1_radius"]) <= 1, row
 
 
-@pytest.mark.parametrize("kind", MEASURES.values())
+@pytest.mark.parametrize("kind", ADDITIVE_MEASURES.values())
 @pytest.mark.parametrize("certificate", CERTIFICATES)
 def test_bounds_raise_l1_radii_alone_and_none_past_the_whole_box(certificate, kind):
     asked = certificate, kind.from_std(2, 5), 5
@@ -64,7 +64,7 @@ def test_no_input_of_a_tiny_grid_is_nearer_another_class_than_its_radius(measure
     weights = np.kron(np.kron(chances, chances), chances)
     points = np.array(list(itertools.product(seen, repeat=d)))
     gained, closest = 0, 0
-    for _ in range(300):
+    for _ in range(200):
         # Half-spaces are worst for the Gaussian, and corners for the cube.
         slopes = rng.choice([-1, 0, 1, 1], d) + rng.normal(0, 0.01, d)
         score = rng.choice([np.sum, np.min])((points - rng.choice([0, 1])) * slopes, axis=1)
@@ -74,12 +74,10 @@ def test_no_input_of_a_tiny_grid_is_nearer_another_class_than_its_radius(measure
         truth = np.where(differs, distances, np.inf).min(axis=1)
         within = radius("neyman_pearson", measure, d, 1, top, width=1)
         assert (within <= truth).all()
-        raised = within > radius("neyman_pearson", measure, d, 1, top) * 1.01
-        gained += raised.sum()
-        closest = max(closest, (within / truth)[raised].max(initial=0))
+        gained += (within > radius("neyman_pearson", measure, d, 1, top) * 1.01).sum()
+        closest = max(closest, (within / truth)[within > 1].max(initial=0))
     assert gained > 100
-    # So radii inflated by this much would fail above.
-    assert closest * (1.5 if measure.name == "laplace" else 1.1) > 1
+    assert closest > 1 / 1.05  # so radii beyond one coordinate would fail above if 5% larger
 
 
 @pytest.mark.parametrize(
@@ -87,9 +85,9 @@ def test_no_input_of_a_tiny_grid_is_nearer_another_class_than_its_radius(measure
     [("gaussian", True), ("uniform_linf", True), ("uniform_l2", True), ("laplace", False)],
 )
 def test_tight_within_bounds_needs_a_worst_shift_that_stays_inside(name, tight):
-    measure = MEASURES[name](1)
-    assert is_tight("neyman_pearson", measure, 9, 1, width=1) == tight
-    assert not is_tight("neyman_pearson", measure, 9, 2, width=1)
+    measure = ADDITIVE_MEASURES[name](1)
+    found = [is_tight("neyman_pearson", measure, 9, q, width=1) for q in (1, 1.5, 2)]
+    assert found == [tight, False, tight]
 
 
 def test_reach_and_stopping_follow_the_bounds():

@@ -13,6 +13,7 @@ from scipy import optimize
 from raycert.errors import InputError
 from raycert.maths.certificates import CERTIFICATES, is_tight, radius, why_vacuous
 from raycert.maths.measures import (
+    ADDITIVE_MEASURES,
     MEASURES,
     Laplace,
     UniformL1,
@@ -26,7 +27,7 @@ NORMS = st.sampled_from([1, 1 + 1e-12, 1.001, 1.05, 1.3, 2, 3, 1e9, math.inf])
 P_LOWER = np.array([0.5 + 1e-12, 0.5001, 0.6, 0.9, 0.99, 0.99993, 1 - 1e-12])
 
 
-@pytest.mark.parametrize("kind", MEASURES.values(), ids=MEASURES)
+@pytest.mark.parametrize("kind", ADDITIVE_MEASURES.values(), ids=ADDITIVE_MEASURES)
 class TestContract:
     def test_is_plain_data(self, kind):
         assert measure_named(kind.name, 0.5) == kind(0.5)
@@ -68,7 +69,9 @@ class TestContract:
         assert radius(certificate, kind(1), 3, 2, []).shape == (0,)
 
 
-@given(st.sampled_from(list(MEASURES)), DIMENSIONS, NORMS, st.floats(0, 1), st.floats(0, 1))
+@given(
+    st.sampled_from(list(ADDITIVE_MEASURES)), DIMENSIONS, NORMS, st.floats(0, 1), st.floats(0, 1)
+)
 def test_no_certificate_beats_neyman_pearson_and_tight_ones_equal_it(name, d, q, p_a, of_rest):
     measure, bounds = MEASURES[name](1), (p_a, (1 - p_a) * of_rest)
     best = radius("neyman_pearson", measure, d, q, *bounds)

@@ -18,8 +18,8 @@ GOOD = {
 }
 # What each argument refuses, besides NaN and text.
 BAD = {
-    "measure": ["cauchy", None, ["gaussian"]],
-    "certificate": ["best"],
+    "measure": ["cauchy", "split", None, ["gaussian"]],
+    "certificate": ["best", "exact"],
     "scale": [0, -1, math.inf, [1, 2], True],
     "width": [0, -1, math.inf, [1, 2], True],
     "d": [0, 2.5, True],
