@@ -59,6 +59,7 @@ def _renyi(measure: Measure, d: int, q: float, p_a: Floats, p_b: Floats) -> Floa
 def _hockey_stick(measure: Measure, d: int, q: float, p_a: Floats, p_b: Floats) -> Floats:
     """At its best slope, this is Neyman-Pearson for two classes with the same margin."""
     p = np.maximum(0.5 + (p_a - p_b) / 2 - 2**-52, p_a)
+    p = np.maximum(p, 0.5)  # rounding down must not make the rival the leader
     return np.maximum(measure.neyman_pearson_radius(d, q, p, 1 - p), _tv(measure, d, q, p_a, p_b))
 
 
