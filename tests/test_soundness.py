@@ -8,7 +8,7 @@ from scipy import stats
 
 from raycert.maths import confidence, stopping
 from raycert.maths.certificates import CERTIFICATES
-from raycert.maths.measures import MEASURES
+from raycert.maths.measures import ADDITIVE_MEASURES
 from tests.projects import Project
 
 pytestmark = pytest.mark.slow
@@ -47,8 +47,8 @@ def false_certificates(folder, w, measures, scheme="fixed", bound="one_class"):
 @pytest.mark.parametrize("scheme", ["fixed", "adaptive"])
 @pytest.mark.parametrize("normal", NORMALS)
 def test_false_certificates_stay_within_alpha(tmp_path, normal, scheme, bound):
-    false = false_certificates(tmp_path, NORMALS[normal], MEASURES, scheme, bound)
-    assert len(false) == len(MEASURES)
+    false = false_certificates(tmp_path, NORMALS[normal], ADDITIVE_MEASURES, scheme, bound)
+    assert len(false) == len(ADDITIVE_MEASURES)
     assert false.max() <= MOST_FALSE
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from raycert.attack.adversary import Adversary
-from raycert.maths.measures import MEASURES, Gaussian
+from raycert.maths.measures import ADDITIVE_MEASURES, Gaussian
 from raycert.sampling.sampler import Sampler
 
 D, STD = 12, 0.25
@@ -38,7 +38,7 @@ def true_radius(layer, q):
 @pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("q", [1, 1.5, 2, 4, math.inf])
-@pytest.mark.parametrize("measure", MEASURES.values())
+@pytest.mark.parametrize("measure", ADDITIVE_MEASURES.values())
 def test_it_comes_within_five_percent_of_the_true_radius(measure, q, device):
     layer, x = linear([STD]), X.to(device)
     truth = true_radius(layer, q)

@@ -11,7 +11,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from raycert.data import Example
-from raycert.maths.measures import MEASURES, Gaussian
+from raycert.maths.measures import ADDITIVE_MEASURES, Gaussian
 from raycert.sampling.models import Classifier
 from raycert.sampling.models.architectures import ARCHITECTURES
 from raycert.sampling.sampler import Sampler
@@ -116,7 +116,7 @@ def print_tiny_examples(examples=5000):
     sampler, x = Sampler(torch.nn.Linear(4, 3), (4,)), np.zeros(4, np.float32)
     pieces = [Piece(index, stage, 0, 32) for index in range(examples) for stage in (0, 1)]
     print("\nExamples a second of a linear model on 4 features, with two pieces of 32 draws each:")
-    for name, measure in MEASURES.items():
+    for name, measure in ADDITIVE_MEASURES.items():
 
         def run(measure=measure):
             sampler.sample(lambda _: Example(x, 0, ""), measure(0.5), 0, pieces, 0)
@@ -140,7 +140,7 @@ def main():
         "raycert": lambda: raycert_rate(sampler, x, 2048),
         "raycert, 32 draws an example": lambda: raycert_rate(sampler, x, 2048, examples=64),
         "raycert, uniform_l2": lambda: raycert_rate(
-            sampler, x, 2048, measure=MEASURES["uniform_l2"].from_std(SIGMA, x.numel())
+            sampler, x, 2048, measure=ADDITIVE_MEASURES["uniform_l2"].from_std(SIGMA, x.numel())
         ),
         "matrix product, in passes": lambda: matmul_flops() / flops,
     }

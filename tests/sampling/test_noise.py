@@ -7,14 +7,14 @@ import pytest
 import torch
 from scipy import stats
 
-from raycert.maths.measures import MEASURES, Gaussian
+from raycert.maths.measures import ADDITIVE_MEASURES, Gaussian
 from raycert.maths.public import total_variation
 from raycert.sampling.noise import DRAWS, Noise, draw
 from raycert.work import Piece, block_rows
 from tests.sampling.toys import on_each_device
 
 pytestmark = on_each_device
-each_measure = pytest.mark.parametrize("name", MEASURES)
+each_measure = pytest.mark.parametrize("name", ADDITIVE_MEASURES)
 
 SCALE = 0.7
 # Every density is a function of one norm. Its order, and the law of norm / scale in d dimensions:
@@ -32,7 +32,7 @@ def blocks(measure, piece, d, device, seed=0):
 
 
 def sample(name, rows, d, device):
-    noise = blocks(MEASURES[name](SCALE), Piece(0, 1, 0, rows), d, device)
+    noise = blocks(ADDITIVE_MEASURES[name](SCALE), Piece(0, 1, 0, rows), d, device)
     assert (noise.dtype, noise.shape) == (torch.float32, (rows, d))
     return noise.double().numpy()
 
@@ -45,11 +45,11 @@ def norms(name, points):
 @pytest.mark.parametrize("d", [1, 2, 7, 300])
 def test_moments_support_and_radial_law(name, d, device):
     noise = sample(name, 20_001 if d < 100 else 3000, d, device)
-    std = MEASURES[name](SCALE).std(d)
+    std = ADDITIVE_MEASURES[name](SCALE).std(d)
     assert noise.std() == pytest.approx(std, rel=4.5 / math.sqrt(noise.size))
     assert np.abs(noise.mean(0)).max() < 4.5 * std / math.sqrt(len(noise))
     assert stats.kstest(norms(name, noise), LAWS[name][1](d).cdf).pvalue > 1e-4
-    if MEASURES[name].uniform:
+    if ADDITIVE_MEASURES[name].uniform:
         assert norms(name, noise).max() <= 1 + 2**-23
 
 
@@ -71,7 +71,7 @@ def test_overlap_with_a_shift_is_the_theorems(name, d, device):
     noise = sample(name, 30_000, d, device)
     here, there = norms(name, noise), norms(name, noise - shift)
     # The total variation is the mean of max(0, 1 - the ratio of the densities).
-    ratios = there <= 1 if MEASURES[name].uniform else np.exp((here**q - there**q) / q)
+    ratios = there <= 1 if ADDITIVE_MEASURES[name].uniform else np.exp((here**q - there**q) / q)
     theorem = total_variation(name, scale=SCALE, d=d, q=q, eps=eps)
     assert np.maximum(0, 1 - ratios).mean() == pytest.approx(theorem, abs=0.012)
 
@@ -119,7 +119,7 @@ def test_tails_hold_their_share(name, law, device):
 
 @each_measure
 def test_cutting_a_stage_into_pieces_changes_nothing(name, device):
-    measure, d = MEASURES[name](SCALE), 5
+    measure, d = ADDITIVE_MEASURES[name](SCALE), 5
     rows = block_rows(d)
     cuts = [Piece(3, 1, 0, rows), Piece(3, 1, rows, 3 * rows + 17)]
     whole = blocks(measure, Piece(3, 1, 0, 3 * rows + 17), d, device)
