@@ -9,12 +9,12 @@ from raycert.cluster.connect import on_local_ray, on_this_cluster
 from raycert.cluster.head import Head
 from raycert.cluster.job import Ending, RayJob
 from raycert.cluster.upload import Upload
+from raycert.console import guarded_stderr
 from raycert.driver import submit as driver
 from raycert.driver import workers
 from raycert.driver.refusals import announce, recording_refusal
 from raycert.errors import InputError, RaycertError
 from raycert.report.wording import printable
-from raycert.streams import guarded_stderr
 from raycert.sweep.reader import read_sweep
 from raycert.sweep.sweep import Sweep
 

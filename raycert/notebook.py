@@ -9,8 +9,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from raycert.analysis.schemes import Fixed
-from raycert.analysis.votes import Counts
+from raycert.analysis.votes import counts_of
 from raycert.data import Example
 from raycert.errors import InputError
 from raycert.maths import certificates, confidence
@@ -18,6 +17,7 @@ from raycert.maths.measures import MEASURES, Measure
 from raycert.sampling.models import Classifier
 from raycert.sampling.preflight import preflight
 from raycert.sampling.sampler import Sampler
+from raycert.schemes import Fixed
 from raycert.store import schemas
 from raycert.sweep.certify import Certify
 from raycert.sweep.fields import Positive, Section, one_of
@@ -62,11 +62,11 @@ def certify(
     sampling = _checked(Sampling, n0=n0, n=n, seed=_seed(seed))
     scheme = Fixed(noise, inputs[0].size, sampling.n0, sampling.n)
     votes = _votes(model, inputs, noise, scheme.stages, sampling.seed, batch_size)
-    found, question = scheme.evidence(votes, asked), asked.questions[0]
+    found, question = scheme.evidence(counts_of(votes), asked), asked.questions[0]
     radius = certificates.radius(
         question.certificate, noise, scheme.d, question.q, found.p_lower, found.p_upper
     )
-    prediction = pa.array(found.candidate, mask=~found.established)
+    prediction = pa.array(found.candidate, mask=~scheme.established(found))
     return pa.table({"prediction": prediction, "radius": radius, "p_lower": found.p_lower})
 
 
@@ -87,7 +87,7 @@ def predict(
     """
     asked, sampling = _checked(Certify, alpha=alpha), _checked(Sampling, n=n, seed=_seed(seed))
     noise, inputs = _measure(measure, scale), _inputs(x)
-    rows = Counts.of(_votes(model, inputs, noise, (sampling.n,), sampling.seed, batch_size))
+    rows = counts_of(_votes(model, inputs, noise, (sampling.n,), sampling.seed, batch_size))
     winners = rows.winners()
     established = confidence.predicts(*rows.split(winners, rows.counts), asked.alpha)
     return np.where(established, winners, ABSTAIN)

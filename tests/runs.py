@@ -7,7 +7,7 @@ import numpy as np
 from click.testing import CliRunner
 
 from raycert.analysis.results import read_results
-from raycert.analysis.schemes import scheme_of
+from raycert.analysis.votes import counts_of
 from raycert.cli.main import main
 from raycert.maths.measures import MEASURES
 from raycert.store import schemas
@@ -55,7 +55,7 @@ def make_run(folder, *cells, **certify):
 
 
 def spread(examples, skill=1.0, seed=0):
-    """Vote shares that look like a real model's."""
+    """VoteRow shares that look like a real model's."""
     margins = np.random.default_rng(seed).normal(skill, 1.6, examples)
     return (1 / (1 + np.exp(-2.2 * margins))).tolist()
 
@@ -83,18 +83,20 @@ def _store_cell(store, cell, certify):
         "plan": store.write_plan(schemas.from_rows(plan, schemas.PLAN)),
     }
     record = CellRecord(**vars(cell) | fields | cell.record)
-    scheme, rows = scheme_of(record), []
+    scheme, rows = record.sampling_scheme(), []
     waiting = {example: s for example, s in shares.items() if isinstance(s, int | float)}
     drawn = 0
     for stage, n in enumerate(scheme.stages):
-        before, drawn = (drawn, drawn + n) if scheme.adaptive else (0, n)
+        before, drawn = (drawn, drawn + n) if scheme.stops_early else (0, n)
         for example, share in waiting.items():
             top = round(share * drawn) - round(share * before)
             counts = {c: count for c, count in enumerate([top, n - top]) if count}
             votes = list(counts), list(counts.values()), f"{cell.data}{example}", n / 1000, "cpu"
             rows.append((record.cell_id, example, stage, 0, n, *votes))
-        if scheme.adaptive and rows:
-            for example in scheme.done(schemas.from_rows(sorted(rows), schemas.VOTES), certify):
+        if scheme.stops_early and rows:
+            for example in scheme.done(
+                counts_of(schemas.from_rows(sorted(rows), schemas.VOTES)), certify
+            ):
                 waiting.pop(example, None)
     store.write(f"votes/{record.cell_id}.parquet", schemas.from_rows(rows, schemas.VOTES))
     return record

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from jobs.paper.measurements import CLOSED_FORMS, Method, Reals, Votes, levels, times_earlier
+from jobs.paper.measurements import CLOSED_FORMS, Floats, Method, Votes, levels, times_earlier
 
 BLUE, ORANGE, GREEN, RED, SKY, GREY = (
     "#0072B2",
@@ -86,7 +86,7 @@ def _draw_times(axes: Axes, methods: list[Method]) -> None:
     _tidy(axes)
 
 
-def _curve(axes: Axes, radii: Reals, label: str, **style: Any) -> None:
+def _curve(axes: Axes, radii: Floats, label: str, **style: Any) -> None:
     steps = np.sort(radii[radii > 0])
     shares = 100 * np.arange(len(steps), -1, -1) / len(radii)
     axes.step([0, *steps], shares, where="post", label=label, **style)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import raycert
 
-Reals = NDArray[np.float64]
+Floats = NDArray[np.float64]
 
 CLOSED_FORMS = {
     "tv": "TV (the paper)",
@@ -37,15 +37,15 @@ class Votes:
     scale: float
     std: float
     d: int
-    p_lower: Reals  # of each example's label; 0 where that is not the prediction
+    p_lower: Floats  # of each example's label; 0 where that is not the prediction
     algorithm1_excess: float  # the most that Algorithm 1 adds to the accuracy at a sweep's radius
     seconds: float
     device: str
 
-    def radii(self, certificate: str = "tv", q: float = 2) -> Reals:
+    def radii(self, certificate: str = "tv", q: float = 2) -> Floats:
         return self.apply(partial(raycert.certified_radius, certificate=certificate), q)
 
-    def apply(self, theorem: Callable[..., Reals], q: float = 2) -> Reals:
+    def apply(self, theorem: Callable[..., Floats], q: float = 2) -> Floats:
         return theorem(self.measure, scale=self.scale, d=self.d, q=q, p_lower=self.p_lower)
 
 
@@ -59,7 +59,7 @@ class Level(NamedTuple):
 
 class Method(NamedTuple):
     name: str
-    radii: Reals
+    radii: Floats
     seconds: float  # of CPU time, for all the examples
     steps: int  # 0 for a closed form
 
@@ -86,7 +86,7 @@ def cells_of(run: raycert.Run) -> list[Votes]:
     return cells
 
 
-def accuracy(radii: Reals, eps: ArrayLike) -> Reals:
+def accuracy(radii: Floats, eps: ArrayLike) -> Floats:
     """Certified accuracy at each eps, in percent."""
     return np.asarray(100 * np.greater.outer(radii, eps).mean(axis=0))
 
@@ -122,5 +122,5 @@ def compare_methods(cell: Votes) -> list[Method]:
     ]
 
 
-def _seconds(call: Callable[[], Reals]) -> float:
+def _seconds(call: Callable[[], Floats]) -> float:
     return min(timeit.repeat(call, timer=time.process_time, repeat=2, number=1))

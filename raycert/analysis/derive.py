@@ -1,46 +1,44 @@
-"""One cell's `certificates` and `accuracy`, from its votes."""
+"""One cell's results, from its votes: bounds from its scheme, and radii from the bounds."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raycert.analysis.schemes import Evidence, Fixed, Reals, Scheme, scheme_of
-from raycert.analysis.votes import Ints
-from raycert.maths import certificates, confidence
-from raycert.maths.measures import Measure
+from raycert.analysis.curves import NOT_CORRECT, Curve
+from raycert.analysis.source import Source, outcomes
+from raycert.analysis.votes import counts_of
+from raycert.maths import certificates
 from raycert.maths.norms import norm_name
-from raycert.maths.reach import largest_radius
+from raycert.maths.numerics import Bools, Floats
 from raycert.maths.stopping import Question
+from raycert.schemes import Counts, Evidence, Ints, Scheme
 from raycert.store import schemas
 from raycert.store.manifest import CellRecord
 from raycert.sweep.certify import BEST, Certify
 
-INTERVAL_TAIL = 0.025  # `ci_low` to `ci_high` is a two-sided 95% interval
-
 
 @dataclass(frozen=True)
-class CellResults:
+class CellResults(Source):
     cell: CellRecord
-    votes: pa.Table  # one row per key, of planned examples only
-    certify: Certify
     sampled_for: Certify
+    plan: pa.Table
+    votes: pa.Table  # one row per key, of planned examples only
 
     @cached_property
     def scheme(self) -> Scheme:
-        return scheme_of(self.cell)
+        return self.cell.sampling_scheme()
 
     @cached_property
     def done(self) -> Ints:
-        return self.scheme.done(self.votes, self.sampled_for)
+        return self.scheme.done(counts_of(self.votes), self.sampled_for)
 
     @cached_property
     def evidence(self) -> Evidence:
-        return self.scheme.evidence(self._finished, self.certify)
+        return self.scheme.evidence(self._votes_of_done(), self.certify)
 
     @property
     def draws(self) -> int:
@@ -50,118 +48,95 @@ class CellResults:
     def seconds(self) -> float:
         return float(pc.sum(self.votes["seconds"], min_count=0).as_py())
 
+    def curves(self) -> Iterator[Curve]:
+        return (self._curve(asked, self._radii(asked)) for asked in self._questions.values())
+
     def certificates(self) -> Iterator[pa.Table]:
-        """A table for each certificate and norm."""
-        found = self.evidence
-        established, correct = self.verdicts()
-        outcomes = pa.array([self.scheme.undecided, "wrong", "certified"])
-        per_example = {
-            **found._asdict(),
-            "prediction": pa.array(found.candidate, mask=~established),
-            "correct": correct,
-            "outcome": outcomes.take(established.astype(int) + correct),
-        }
-        for asked in self.certify.questions:
+        found, (established, correct) = self.evidence, self._verdicts
+        measure, d = self.scheme.measure, self.cell.dim
+        for asked in self._questions.values():
+            radii = self._radii(asked)
             yield schemas.from_columns(
                 schemas.CERTIFICATES,
                 len(correct),
-                **self._names(asked),
-                **per_example,
-                radius=self.radii(asked),
-                tight=any(certificates.is_tight(*each) for each in self._theorems(asked)),
-            )
-
-    def accuracy(self) -> Iterator[pa.Table]:
-        """A table for each certificate and norm."""
-        _, correct = self.verdicts()
-        scores = self.scheme.raw_scores(self._finished) if isinstance(self.scheme, Fixed) else None
-        for asked in self.certify.questions:
-            radii = np.sort(self.radii(asked)[correct])
-            certified = len(radii) - np.searchsorted(radii, asked.radii, side="right")
-            yield schemas.from_columns(
-                schemas.ACCURACY,
-                len(asked.radii),
-                **self._names(asked),
-                **shares(certified, len(correct), self.cell.examples),
-                radius=asked.radii,
-                lower_bound=off_grid(asked.radii, self.stopped_for(asked)),
-                algorithm1_estimate=None if scores is None else self._estimate(asked, scores),
+                **self._curve(asked, radii).names,
+                **found._asdict(),
+                prediction=pa.array(found.candidate, mask=~established),
+                correct=correct,
+                outcome=outcomes(self.scheme.undecided, established, correct),
+                radius=radii,
+                tight=any(
+                    certificates.is_tight(each.certificate, measure, d, each.q, width=each.width)
+                    for each in self._theorems(asked)
+                ),
             )
 
     @cached_property
-    def _finished(self) -> pa.Table:
-        keep = np.isin(self.votes["example"].to_numpy(), self.done)
-        return self.votes if keep.all() else self.votes.filter(keep)
+    def _questions(self) -> dict[tuple[str, str], Question]:
+        return {(asked.certificate, norm_name(asked.q)): asked for asked in self.certify.questions}
 
-    def verdicts(self) -> tuple[Any, Any]:
-        """Whether each example has an established prediction, and whether that is its label."""
-        found = self.evidence
-        return found.established, found.established & (found.candidate == found.label)
-
-    def _theorems(self, asked: Question) -> list[tuple[str, Measure, int, float]]:
+    def _theorems(self, asked: Question) -> list[Question]:
         names = self.sampled_for.certificates if asked.certificate == BEST else [asked.certificate]
-        return [(name, self.scheme.measure, self.cell.dim, asked.q) for name in names]
+        return [replace(asked, certificate=name) for name in names]
 
-    def radii(self, asked: Question) -> Reals:
-        return self._radii(asked, self.evidence.p_lower, self.evidence.p_upper)
-
-    def _radii(self, asked: Question, p_lower: Reals, p_upper: Reals | None = None) -> Reals:
+    def _radii(self, asked: Question, shares: Floats | None = None) -> Floats:
+        """From each example's bounds, unless `shares` are to stand in for them."""
+        bounds = (
+            (self.evidence.p_lower, self.evidence.p_upper) if shares is None else (shares, None)
+        )
         # All certificates rest on the same two bounds, so taking the largest costs no alpha.
-        each = [certificates.radius(*t, p_lower, p_upper) for t in self._theorems(asked)]
-        return np.asarray(np.max(each, axis=0))
+        return np.asarray(np.max([self.scheme.radii(q, *bounds) for q in self._theorems(asked)], 0))
 
-    def reach(self, asked: Question) -> float:
-        """The radius that unanimous votes would get."""
-        alpha, bound, adaptive = self.certify.alpha, self.certify.bound, self.scheme.adaptive
-        return max(
-            largest_radius(*each, n=self.cell.n, alpha=alpha, bound=bound, adaptive=adaptive)
-            for each in self._theorems(asked)
+    @cached_property
+    def _verdicts(self) -> tuple[Bools, Bools]:
+        """Whether each example has an established prediction, and whether that is its label."""
+        established = self.scheme.established(self.evidence)
+        return established, established & (self.evidence.candidate == self.evidence.label)
+
+    def _curve(self, asked: Question, radii: Floats) -> Curve:
+        scheme, theorems, (established, correct) = (
+            self.scheme,
+            self._theorems(asked),
+            self._verdicts,
+        )
+        reasons = [certificates.why_vacuous(each.certificate, scheme.measure) for each in theorems]
+        return Curve(
+            self.cell,
+            self.plan,
+            asked.certificate,
+            norm_name(asked.q),
+            self.certify.alpha,
+            examples=self.done,
+            radii=np.where(correct, radii, NOT_CORRECT),
+            abstained=None if scheme.stops_early else int((~established).sum()),
+            bound=self.certify.bound,
+            p_lower=np.where(correct, self.evidence.p_lower, np.nan),
+            reach=max(scheme.reach(each, self.certify) for each in theorems),
+            vacuous=reasons[0] if all(reasons) else None,
+            stopped_for=self._stopped_for(asked) if scheme.stops_early else None,
         )
 
-    def why_vacuous(self, asked: Question) -> str | None:
-        reasons = [certificates.why_vacuous(*each[:2]) for each in self._theorems(asked)]
-        return reasons[0] if all(reasons) else None
-
-    def _estimate(self, asked: Question, scores: Reals) -> Reals:
-        """Algorithm 1 as printed, where a tie passes: an objective of 0 is enough."""
-        radii = np.sort(self._radii(asked, scores[scores >= 0.5]))
-        return (len(radii) - np.searchsorted(radii, asked.radii)) / self.cell.examples
-
-    def stopped_for(self, asked: Question) -> tuple[float, ...] | None:
-        """The radii that sampling stopped for, or None if it did not stop early.
-
-        At any other radius, more draws could raise the accuracy.
-        """
-        aim, now = self.sampled_for, self.certify
-        if not self.scheme.adaptive:
-            return None
-        same = (aim.alpha, aim.bound) == (now.alpha, now.bound)
-        if same and asked.certificate in (*aim.certificates, BEST):
-            return aim.radii.get(norm_name(asked.q), ())
+    def _stopped_for(self, asked: Question) -> tuple[float, ...]:
+        """The radii of this question that sampling settled. At others, more draws could gain."""
+        then, now = self.sampled_for, self.certify
+        same_bounds = (then.alpha, then.bound) == (now.alpha, now.bound)
+        if same_bounds and asked.certificate in (*then.certificates, BEST):
+            return then.radii.get(norm_name(asked.q), ())
         return ()
 
-    def _names(self, asked: Question) -> dict[str, Any]:
-        names = {"cell_id", "model", "measure", "scale", "std", "scheme"}
-        return self.cell.model_dump(include=names) | {
-            "certificate": asked.certificate,
-            "norm": norm_name(asked.q),
-            "alpha": self.certify.alpha,
-            "bound": self.certify.bound,
-        }
+    def _algorithm_1(self, curve: Curve) -> Floats | None:
+        """As the paper prints it, where a tie passes: an objective of 0 is enough."""
+        if (shares := self._frequencies) is None:
+            return None
+        asked = self._questions[curve.certificate, curve.norm]
+        radii = self._radii(asked, shares[shares >= 0.5])
+        estimate = replace(curve, radii=radii, counts_equal_radius=True)
+        return estimate.certified(asked.radii) / self.cell.examples
 
+    @cached_property
+    def _frequencies(self) -> Floats | None:
+        return self.scheme.frequencies(self._votes_of_done())
 
-def off_grid(radii: Sequence[float], stopped_for: Sequence[float] | None) -> Any:
-    """For each radius, whether its accuracy is only a lower bound."""
-    return ~np.isin(radii, radii if stopped_for is None else stopped_for)
-
-
-def shares(certified: Ints, done: int, planned: int) -> dict[str, Any]:
-    """Accuracy over the planned examples. Its interval allows for any outcome of missing ones."""
-    return {
-        "examples": planned,
-        "examples_done": done,
-        "certified": certified,
-        "certified_accuracy": certified / planned,
-        "ci_low": confidence.lower(certified, planned, INTERVAL_TAIL),
-        "ci_high": confidence.upper(certified + planned - done, planned, INTERVAL_TAIL),
-    }
+    def _votes_of_done(self) -> Counts:
+        rows = counts_of(self.votes)
+        return rows.where(np.isin(rows.example, self.done))

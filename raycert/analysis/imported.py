@@ -1,19 +1,18 @@
-"""An imported log's `certificates` and `accuracy`. It has radii, and no votes."""
+"""An imported log's results. It has radii, and no votes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raycert.analysis.derive import shares
-from raycert.analysis.votes import Ints
+from raycert.analysis.curves import NOT_CORRECT, Curve
+from raycert.analysis.source import Source, outcomes
+from raycert.schemes import Ints
 from raycert.store import schemas
 from raycert.store.manifest import LogRecord
-from raycert.sweep.certify import Certify
 
 AS_LOGGED = "as_logged"  # in place of a certificate: a log does not say which theorem it used
 
@@ -23,51 +22,42 @@ def log_file(log: LogRecord) -> str:
 
 
 @dataclass(frozen=True)
-class LogResults:
+class LogResults(Source):
     cell: LogRecord
     rows: pa.Table  # sorted by example
-    certify: Certify
 
     @cached_property
     def done(self) -> Ints:
         return np.asarray(self.rows["example"].to_numpy())
 
-    def verdicts(self) -> tuple[Any, Any]:
-        """Whether each example has a prediction, and whether that is its label."""
-        prediction = self.rows["prediction"]
-        correct = pc.equal(prediction, self.rows["label"]).fill_null(False)
-        return prediction.is_valid().to_numpy(), correct.to_numpy()
+    def curves(self) -> Iterator[Curve]:
+        if self.cell.norm in self.certify.radii:
+            yield self._curve
 
     def certificates(self) -> Iterator[pa.Table]:
-        established, correct = self.verdicts()
-        outcomes = pa.array(["abstained", "wrong", "certified"])
+        correct = self._curve.radii != NOT_CORRECT
         yield schemas.from_columns(
             schemas.CERTIFICATES,
             len(correct),
-            **self._names(),
+            **self._curve.names,
             **{name: self.rows[name] for name in ("example", "label", "prediction", "radius")},
             **dict.fromkeys(("n", "p_lower", "p_upper", "tight")),
             correct=correct,
-            outcome=outcomes.take(established.astype(int) + correct),
+            outcome=outcomes("abstained", self.rows["prediction"].is_valid().to_numpy(), correct),
         )
 
-    def accuracy(self) -> Iterator[pa.Table]:
-        """Counts `radius >= r`, as published tables do, unless the log records open balls."""
-        grid = self.certify.radii.get(self.cell.norm, ())
-        _, correct = self.verdicts()
-        radii = np.sort(self.rows["radius"].to_numpy()[correct])
-        short = np.searchsorted(radii, grid, side="right" if self.cell.open_ball else "left")
-        certified = len(radii) - short
-        yield schemas.from_columns(
-            schemas.ACCURACY,
-            len(grid),
-            **self._names(),
-            **shares(certified, len(correct), self.cell.examples),
-            radius=grid,
-            lower_bound=self.cell.lower_bounds,
-            algorithm1_estimate=None,
+    @cached_property
+    def _curve(self) -> Curve:
+        correct = pc.equal(self.rows["prediction"], self.rows["label"]).fill_null(False).to_numpy()
+        return Curve(
+            self.cell,
+            self.rows.select(["example", "label"]),
+            AS_LOGGED,
+            self.cell.norm,
+            self.cell.alpha,
+            examples=self.done,
+            radii=np.where(correct, self.rows["radius"].to_numpy(), NOT_CORRECT),
+            abstained=None if self.cell.lower_bounds else self.rows["prediction"].null_count,
+            stopped_for=() if self.cell.lower_bounds else None,
+            counts_equal_radius=not self.cell.open_ball,
         )
-
-    def _names(self) -> dict[str, Any]:
-        names = {"cell_id", "model", "measure", "scale", "std", "scheme", "norm", "alpha"}
-        return self.cell.model_dump(include=names) | {"certificate": AS_LOGGED, "bound": None}

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from raycert.analysis.derive import CellResults
 from raycert.analysis.imported import LogResults, log_file
+from raycert.analysis.source import Source
 from raycert.analysis.votes import by_cell, once_each, planned
 from raycert.errors import InputError
 from raycert.store import schemas
@@ -33,9 +34,10 @@ class Results:
         return [
             CellResults(
                 cell,
-                planned(votes_of(cell.cell_id), plan(cell.plan)),
                 manifest.certify,
                 manifest.sampled_for,
+                plan(cell.plan),
+                planned(votes_of(cell.cell_id), plan(cell.plan)),
             )
             for cell in manifest.current
         ]
@@ -43,12 +45,12 @@ class Results:
     @cached_property
     def logs(self) -> list[LogResults]:
         return [
-            LogResults(log, self.store.read(log_file(log), schemas.LOG), self.manifest.certify)
+            LogResults(log, self.manifest.certify, self.store.read(log_file(log), schemas.LOG))
             for log in self.manifest.logs
         ]
 
     @property
-    def sources(self) -> list[CellResults | LogResults]:
+    def sources(self) -> list[Source]:
         """All that the derived tables are about."""
         return [*self.current, *self.logs]
 
@@ -82,9 +84,12 @@ class Results:
 
     @property
     def complete(self) -> bool:
-        """A failure counts even beside earlier votes, as when a model no longer builds."""
-        all_done = all(len(found.done) == found.cell.examples for found in self.sources)
-        return all_done and not len(self.failures)
+        return all(map(self.is_complete, self.sources))
+
+    def is_complete(self, found: Source) -> bool:
+        """A failed cell is not, even beside earlier votes, as when a model no longer builds."""
+        all_done = len(found.done) == found.cell.examples
+        return all_done and found.cell.cell_id not in self.failed_cells
 
     def publish(self) -> None:
         """Write the derived tables, so that pandas and DuckDB can read them."""

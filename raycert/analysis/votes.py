@@ -1,15 +1,12 @@
 """Which stored votes count: one row per key, drawn for the example as it is planned today."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
+from raycert.schemes import Counts
 
 KEY = ["cell_id", "example", "stage", "input_digest"]
 
@@ -46,44 +43,8 @@ def planned(votes: pa.Table, plan: pa.Table) -> pa.Table:
     return votes if pc.all(keep).as_py() else votes.filter(keep)  # a filter copies
 
 
-@dataclass(frozen=True)
-class Counts:
-    """Rows of one cell's votes as arrays, sorted by example and stage, with their lists flat."""
-
-    example: Ints
-    stage: Ints
-    label: Ints
-    n: Ints
-    row: Ints  # for each entry of `classes` and `counts`, the row that it belongs to
-    classes: Ints
-    counts: Ints
-
-    @classmethod
-    def of(cls, votes: pa.Table) -> Self:
-        rows = (votes[name].to_numpy() for name in ("example", "stage", "label", "n"))
-        example, stage, label, n = rows
-        lengths = pc.list_value_length(votes["counts"]).to_numpy()
-        classes, counts = (pc.list_flatten(votes[c]).to_numpy() for c in ("classes", "counts"))
-        return cls(example, stage, label, n, np.arange(len(votes)).repeat(lengths), classes, counts)
-
-    def totals(self) -> Ints:
-        return np.bincount(self.row, self.counts, len(self.n)).astype(np.int64)
-
-    def winners(self) -> Ints:
-        """Each row's most voted class, the lowest of those that tie."""
-        most = self.largest(self.counts)
-        winners = np.full(len(self.n), np.iinfo(np.int64).max)
-        leads = self.counts == most[self.row]
-        np.minimum.at(winners, self.row[leads], self.classes[leads].astype(np.int64))
-        return winners
-
-    def largest(self, entries: Ints) -> Ints:
-        """Each row's largest of `entries`, which stand beside `counts`."""
-        found = np.zeros(len(self.n), np.int64)
-        np.maximum.at(found, self.row, entries)
-        return found
-
-    def split(self, chosen: Ints, counts: Ints) -> tuple[Ints, Ints]:
-        """Each row's count for its `chosen` class, and its largest count for another."""
-        is_chosen = self.classes == chosen[self.row]
-        return self.largest(counts * is_chosen), self.largest(counts * ~is_chosen)
+def counts_of(votes: pa.Table) -> Counts:
+    example, stage, label, n = (votes[c].to_numpy() for c in ("example", "stage", "label", "n"))
+    lengths = pc.list_value_length(votes["counts"]).to_numpy()
+    classes, counts = (pc.list_flatten(votes[c]).to_numpy() for c in ("classes", "counts"))
+    return Counts(example, stage, label, n, np.arange(len(votes)).repeat(lengths), classes, counts)

@@ -12,8 +12,7 @@ from raycert.data import Example
 from raycert.errors import InputError
 from raycert.maths import confidence
 from raycert.maths.measures import Measure
-from raycert.sampling.inputs import safely_resolved
-from raycert.sampling.noise import FRESH_SEEDS, draw
+from raycert.sampling.noise import FRESH_SEEDS, perturbation_of, perturbed
 from raycert.sampling.sampler import Sampler
 from raycert.work import Piece
 
@@ -48,7 +47,7 @@ class Adversary:
         Each look is a sign test against the leading rival. The error is split over the looks and
         over every class that could have led.
         """
-        seed = FRESH_SEEDS + int(torch.randint(2**62, (), generator=self.generator))
+        seed = FRESH_SEEDS + self._new_seed()
         classes = self.sampler.reference(x.expand(2, *x.shape)).shape[1]
         error = self.error / (len(LOOKS) * (classes - 1))
         votes: Counter[int] = Counter()
@@ -74,11 +73,15 @@ class Adversary:
 
     def _search(self, x: Tensor, defended: int, radius: float, q: float) -> Tensor:
         """The best of an ascent towards each of the nearest rivals, judged on the same draws."""
-        noise = self._noise(x, DRAWS_TO_COMPARE)
+        seed = self._new_seed()
+
+        def logits_at(point: Tensor) -> Tensor:
+            return self.sampler.reference(self._noisy_copies(point, DRAWS_TO_COMPARE, seed))
+
         best, best_lead = x, -math.inf
-        for rival in _nearest_rivals(self.sampler.reference(x + noise), defended):
+        for rival in _nearest_rivals(logits_at(x), defended):
             candidate = self._ascend(x, defended, rival, radius, q)
-            lead = _lead_over(self.sampler.reference(candidate + noise), defended)
+            lead = _lead_over(logits_at(candidate), defended)
             if lead > best_lead:
                 best, best_lead = candidate, lead
             if lead > 0.5:  # no other could be confirmed much sooner
@@ -95,13 +98,15 @@ class Adversary:
             # Shrinking steps average out the noise of the gradients.
             direction = unit(direction + 2 / (step + 1) * steepest(heading, q), q)
         # Any farther out, the sampler would refuse the input, and no change could be confirmed.
-        reach = x.abs().clamp(min=safely_resolved(self.measure, x.numel()))
+        reach = x.abs().clamp(min=perturbation_of(self.measure, x.numel(), x.device).safe_size)
         return moved(x, direction, radius, q).clamp(-reach, reach)
 
     def _gradient(self, x: Tensor, defended: int, rival: int) -> Tensor:
         x = x.detach().requires_grad_()
         try:
-            logits = self.sampler.module(x + self._noise(x, DRAWS_A_STEP)).float()
+            logits = self.sampler.module(
+                self._noisy_copies(x, DRAWS_A_STEP, self._new_seed())
+            ).float()
             (gradient,) = torch.autograd.grad(_log_odds(logits, defended, rival), x)
         except RuntimeError as error:
             raise InputError(
@@ -110,8 +115,11 @@ class Adversary:
             ) from error
         return gradient.nan_to_num(0, 0, 0)
 
-    def _noise(self, x: Tensor, rows: int) -> Tensor:
-        return draw(self.measure, rows, x.shape, self.generator, x.device)
+    def _noisy_copies(self, x: Tensor, rows: int, seed: int) -> Tensor:
+        return perturbed(x.expand(rows, *x.shape), self.measure, seed)
+
+    def _new_seed(self) -> int:
+        return int(torch.randint(2**62, (), generator=self.generator))
 
 
 def _nearest_rivals(logits: Tensor, defended: int) -> list[int]:

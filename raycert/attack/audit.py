@@ -13,7 +13,6 @@ from raycert.attack.targets import Subject, Target
 from raycert.errors import InputError
 from raycert.maths.norms import parse_norm
 from raycert.progress import Ticker
-from raycert.report.wording import cell_name
 from raycert.sampling.torch_state import seeded
 from raycert.sampling.worker import Worker
 from raycert.work import CellError
@@ -32,7 +31,7 @@ class Audit:
 
     def run(self, target: Target, ticker: Ticker) -> Findings:
         findings = Findings.blank(target.record, len(target.chosen), self.grids)
-        ticker.tell(f"Attacking {cell_name(target.record)} ({self.device})")
+        ticker.tell(f"Attacking {target.record.title} ({self.device})")
         try:
             with seeded(self.seed, self.device), ticker.running():
                 adversary = self._adversary(target)
@@ -46,7 +45,7 @@ class Audit:
                     "rounding, thresholds or a constant model"
                 )
         except (InputError, CellError) as error:
-            raise InputError(f"{cell_name(target.record)}: {error}") from error
+            raise InputError(f"{target.record.title}: {error}") from error
         return findings
 
     def _adversary(self, target: Target) -> Adversary:

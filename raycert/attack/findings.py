@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from raycert.analysis.votes import Ints
 from raycert.maths import confidence
 from raycert.report.table import Row, Table, Value
-from raycert.report.wording import cell_name, counted, noise_name, percent, radius_name, some
+from raycert.report.wording import counted, percent, radius_name, some
+from raycert.schemes import Ints
 from raycert.store.manifest import CellRecord
 
 FALSE_ALARM = 0.01  # the chance of failing a run whose certificates are all sound
@@ -69,7 +69,7 @@ def refuted(all_findings: Sequence[Findings], alpha: float) -> list[Findings]:
 def table(all_findings: Sequence[Findings], norm: str, grid: Sequence[float]) -> Table:
     rows = [
         Row(
-            [found.cell.model, noise_name(found.cell), name],
+            [found.cell.model, found.cell.noise_name, name],
             [Value(percent(Fraction(int(count), found.examples))) for count in counts[norm]],
         )
         for found in all_findings
@@ -91,7 +91,7 @@ def verdict(all_findings: Sequence[Findings], alpha: float) -> Iterator[str]:
             most = most_explained(found.examples, alpha, len(all_findings))
             places = [f"example {b.example}, {b.norm} radius {b.radius:.4g}" for b in found.breaks]
             yield (
-                f"{cell_name(found.cell)}: broke {found.broken} of {found.examples} examples, "
+                f"{found.cell.title}: broke {found.broken} of {found.examples} examples, "
                 f"where alpha explains up to {most} ({some(places)})."
             )
     broken = sum(len(found.breaks) for found in all_findings)

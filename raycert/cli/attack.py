@@ -58,7 +58,7 @@ def attack(
         click.echo("Note: none of these examples has a certificate to attack.", err=True)
 
     from raycert.attack.audit import Audit  # imports torch
-    from raycert.sampling.device import chosen_device
+    from raycert.sampling.torch_state import chosen_device
 
     audit = Audit(grids, alpha, steps, seed, chosen_device(sweep.resources.gpus_per_worker))
     found = [audit.run(target, Ticker()) for target in chosen]

@@ -16,7 +16,7 @@ from raycert.newfile import write_whole
 from raycert.report import notes
 from raycert.report.questions import Questions
 from raycert.report.report import Report
-from raycert.report.wording import cell_name, printable, some
+from raycert.report.wording import printable, some
 
 
 @click.command("import")
@@ -88,7 +88,7 @@ def export(
     if len(cells) != 1 and not to_folder:
         raise InputError(
             "a log holds one cell: give a folder as --output, or use --model, --measure or --scale "
-            f"to choose among: {some([cell_name(cell) for cell in cells], most=20)}"
+            f"to choose among: {some([cell.title for cell in cells], most=20)}"
         )
     (chosen_norm,) = results.manifest.certify.radii
     names = file_names(cells, chosen_norm)
@@ -134,7 +134,7 @@ def _preferred(name: str, held: tuple[str, ...]) -> str:
 def _warn_of_what_scripts_miss(report: Report) -> None:
     for certificate, norm in dict.fromkeys((c.certificate, c.norm) for c in report.curves):
         warn(f"The radii are {norm} radii, by the certificate {certificate}.")
-    if any(curve.adaptive for curve in report.curves):
+    if any(curve.stopped_early for curve in report.curves):
         warn("Adaptive sampling makes them lower bounds, and -1 means only 'not certified'.")
     for note in notes.cautions(report):
         warn(note)

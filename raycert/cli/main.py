@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from raycert.cli.verdict import no_verdict_on_mishap, no_verdict_on_native_exit
+from raycert.console import guarded_stderr, guarded_stdout
 from raycert.errors import InputError, Interrupted, RaycertError
-from raycert.streams import guarded_stderr, guarded_stdout
 
 # Each command's module is imported on use, so that reading a run loads neither torch nor Ray.
 COMMANDS = {

@@ -31,7 +31,7 @@ def plan(sweep: str, probing: bool) -> None:
     planned = make_plan(read_sweep(sweep), download=probing)
     ahead = forecast(planned)
     tables = [_work(planned, ahead), _reach(planned)]
-    notes = [*advice.out_of_reach(planned), *filter(None, [advice.scheme_advice(planned)])]
+    notes = [*advice.out_of_reach(planned), *advice.better_ways(planned)]
     notes += [f"Warning: {warning}" for warning in planned.warnings]
     trials = probe(planned, ahead) if probing else []
     if passed := [(a, t) for a, t in zip(ahead, trials, strict=False) if isinstance(t, Preflight)]:
@@ -44,7 +44,7 @@ def plan(sweep: str, probing: bool) -> None:
 
 def _work(planned: Plan, ahead: list[Forecast]) -> Table:
     sampling, first = planned.sweep.sampling, planned.cells[0]
-    about = "about " * (sampling.scheme == "adaptive")
+    about = "about " if any(cell.scheme.stops_early for cell in planned.cells) else ""
     notes = [f"{counted(sum(a.draws for a in ahead), 'draw')} left: one forward pass each."]
     if about:
         notes = [f"The draws left are a rough guess. No example takes more than {sampling.n:,}."]
@@ -67,10 +67,10 @@ def _work(planned: Plan, ahead: list[Forecast]) -> Table:
 def _reach(planned: Plan) -> Table:
     certify = planned.sweep.certify
     rows = []
-    for measure, noise_name in planned.measures.items():
+    for noise_name, scheme in planned.schemes.items():
         for name in certify.certificates:
             asked = (question for question in certify.questions if question.certificate == name)
-            radii = [rounded_down(advice.largest_radius(planned, measure, q)) for q in asked]
+            radii = [rounded_down(scheme.reach(q, certify)) for q in asked]
             rows.append(Row([noise_name, name], list(map(Value, radii))))
     norms = list(dict.fromkeys(norm_name(question.q) for question in certify.questions))
     subtitle = f"if every vote agrees, at alpha = {certify.alpha:g}"

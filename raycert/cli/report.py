@@ -11,7 +11,7 @@ from raycert.cli import options
 from raycert.cli.show import terminal_width, warn
 from raycert.errors import InputError
 from raycert.newfile import write_whole
-from raycert.report import contents, latex, markdown, notes, records, terminal
+from raycert.report import accuracy_tables, latex, markdown, notes, records, terminal
 from raycert.report.report import Report
 
 FIGURES = ("curves", "envelope", "p_lower")
@@ -72,8 +72,8 @@ def report(
 
         _write(html, render(whole, intervals=intervals).encode())
     if form in FOR_PEOPLE:
-        tables = contents.all_tables(whole, intervals=intervals)
-        click.echo(FOR_PEOPLE[form](tables, contents.all_notes(whole, intervals=intervals)))
+        tables = accuracy_tables.all_tables(whole, intervals=intervals)
+        click.echo(FOR_PEOPLE[form](tables, notes.all_notes(whole, intervals=intervals)))
         return
     click.echo(FOR_PROGRAMS[form](whole))
     for caution in notes.cautions(whole):

@@ -12,7 +12,7 @@ from raycert.cli.show import terminal_width
 from raycert.report import notes, terminal
 from raycert.report.report import Report
 from raycert.report.table import Row, Table, Value
-from raycert.report.wording import cell_name, counted, noise_name
+from raycert.report.wording import counted
 
 MOST_FAILURES = 20
 
@@ -29,7 +29,7 @@ def status(run: str, as_json: bool) -> None:
         return
     keys = "examples_done", "examples", "failed", "draws"
     rows = [
-        Row([source.cell.model, noise_name(source.cell)], [Value(f"{c[k] or 0:,}") for k in keys])
+        Row([source.cell.model, source.cell.noise_name], [Value(f"{c[k] or 0:,}") for k in keys])
         for source, c in zip(results.sources, found["cells"], strict=True)
     ]
     title = (
@@ -50,7 +50,7 @@ def _notes(results: Results, found: dict[str, Any]) -> Iterator[str]:
     yield from notes.pending(Report([results]))
     if superseded := found["superseded_cells"]:
         yield f"Kept, but not in the latest sweep: the votes of {counted(superseded, 'cell')}."
-    names = {cell.cell_id: cell_name(cell) for cell in results.manifest.cells}
+    names = {cell.cell_id: cell.title for cell in results.manifest.cells}
     for failure in found["failures"][:MOST_FAILURES]:
         which = "" if failure["example"] is None else f", example {failure['example']}"
         name = names.get(failure["cell_id"], failure["model"])

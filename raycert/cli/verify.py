@@ -10,7 +10,7 @@ from raycert.analysis.results import read_results
 from raycert.cli.verdict import NO_VERDICT, VerdictCommand
 from raycert.driver.rebuilding import sweep_of
 from raycert.errors import InputError
-from raycert.report.wording import cell_name, counted, percent, printable
+from raycert.report.wording import counted, percent, printable
 from raycert.sampling.agreement import FALSE_ALARM
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def verify(
 
 
 def _cell_lines(found: "Verification") -> Iterator[str]:
-    name = cell_name(found.results.cell)
+    name = found.results.cell.title
     for disagreement in found.disagreements[:MOST_SHOWN]:
         yield f"DISAGREES: {name}: {disagreement}."
     if (rest := len(found.disagreements) - MOST_SHOWN) > 0:

@@ -7,7 +7,7 @@ from raycert import locations
 from raycert.analysis.derive import CellResults
 from raycert.analysis.votes import planned
 from raycert.driver import workers
-from raycert.driver.lane import label_mismatch
+from raycert.driver.cell_jobs import label_mismatch
 from raycert.driver.planning import Plan, earlier_records
 from raycert.driver.replays import StoredVotes
 from raycert.driver.revisions import Records, as_last_seen
@@ -23,7 +23,7 @@ _UNWRITTEN = "0" * 16
 class Forecast:
     cell: Cell
     done: int
-    draws: int  # still to draw: exact for the fixed scheme, and a rough guess for the adaptive one
+    draws: int  # still to draw: a rough guess, if the scheme stops early
 
 
 def forecast(plan: Plan) -> list[Forecast]:
@@ -37,9 +37,9 @@ def forecast(plan: Plan) -> list[Forecast]:
     found = []
     for cell, guessed in zip(plan.cells, cells, strict=True):
         record, votes = current[guessed.id], planned(stored.whole(guessed.id), plan.examples)
-        so_far = CellResults(record, votes, plan.sweep.certify, plan.sweep.certify)
+        so_far = CellResults(record, plan.sweep.certify, plan.sweep.certify, plan.examples, votes)
         left, each = record.examples - len(so_far.done), so_far.scheme.typical_draws
-        draws = left * each if so_far.scheme.adaptive else record.examples * each - so_far.draws
+        draws = left * each if so_far.scheme.stops_early else record.examples * each - so_far.draws
         found.append(Forecast(cell, len(so_far.done), draws))
     return found
 

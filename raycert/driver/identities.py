@@ -51,12 +51,12 @@ def _built(plan: Plan, workers: Workers) -> tuple[Plan, dict[str, str]]:
 def _changes(found: Revised, records: Records, stored: StoredVotes) -> Iterator[str]:
     """A message for each model whose former votes stop counting."""
     former = {  # records come latest first, and of each model and noise that one is kept
-        (record.model, record.measure, record.scale): record
+        record.title: record
         for record in reversed([*records.values()])
         if stored.has_votes(record.cell_id)
     }
     for cell in found.cells:
-        record = former.get((cell.name, cell.measure.name, cell.measure.scale))
+        record = former.get(cell.title)
         if record is None or record.cell_id == cell.id or cell.id in found.errors:
             continue
         change = found.changes.get(cell.id) or _hashed_change(record, cell)

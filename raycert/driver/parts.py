@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from raycert.analysis.votes import KEY
 from raycert.store import schemas
-from raycert.store.schemas import Vote
+from raycert.store.schemas import VoteRow
 
 Key = tuple[str, int, int, str]  # cell, example, stage, input digest
 
@@ -16,7 +16,7 @@ class Parts:
     """Each draw of a stage is held at most once, however often it is added."""
 
     def __init__(self) -> None:
-        self._parts: dict[Key, list[Vote]] = {}
+        self._parts: dict[Key, list[VoteRow]] = {}
 
     @classmethod
     def unfinished(cls, stored: pa.Table, votes: pa.Table) -> Self:
@@ -30,10 +30,10 @@ class Parts:
         return parts
 
     @property
-    def rows(self) -> list[Vote]:
+    def rows(self) -> list[VoteRow]:
         return [part for parts in self._parts.values() for part in parts]
 
-    def add(self, part: Vote, size: int) -> Vote | None:
+    def add(self, part: VoteRow, size: int) -> VoteRow | None:
         """The whole stage of `size` draws, if `part` completes it."""
         parts = self._keep(part)
         if sum(kept.n for kept in parts) < size:
@@ -48,12 +48,12 @@ class Parts:
         stops = [*(start for start, _ in held), size]
         return [(start, stop) for start, stop in zip(starts, stops, strict=True) if start < stop]
 
-    def _keep(self, part: Vote) -> list[Vote]:
+    def _keep(self, part: VoteRow) -> list[VoteRow]:
         parts = self._parts.setdefault(_key(part), [])
         if all(part.start >= p.start + p.n or p.start >= part.start + part.n for p in parts):
             parts.append(part)
         return parts
 
 
-def _key(vote: Vote) -> Key:
+def _key(vote: VoteRow) -> Key:
     return vote.cell_id, vote.example, vote.stage, vote.input_digest

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from raycert import data
 from raycert.errors import InputError
-from raycert.maths.measures import Measure
 from raycert.maths.stopping import LATEST_RULE
+from raycert.schemes import Scheme
 from raycert.store import schemas
 from raycert.store.manifest import CellRecord, Manifest
 from raycert.store.store import Store
@@ -31,9 +31,9 @@ class Plan:
     survey: data.Survey | None  # None for a named dataset that is yet to be downloaded
 
     @property
-    def measures(self) -> dict[Measure, str]:
-        """Each measure once, with its name."""
-        return {cell.measure: cell.noise_name for cell in self.cells}
+    def schemes(self) -> dict[str, Scheme]:
+        """That of each noise, by the noise's name."""
+        return {cell.noise_name: cell.scheme for cell in self.cells}
 
     @property
     def preflight_examples(self) -> tuple[int, ...]:
@@ -141,7 +141,6 @@ def _check_size(size: int) -> None:
 
 def facts_of(cell: Cell) -> dict[str, Any]:
     """Those fields of its record that the cell itself decides."""
-    sampling = cell.sampling
     return {
         "cell_id": cell.id,
         "current": True,
@@ -152,12 +151,13 @@ def facts_of(cell: Cell) -> dict[str, Any]:
         "files": cell.files,
         "measure": cell.measure.name,
         "scale": cell.measure.scale,
+        "options": cell.measure.options,
         "std": cell.std,
         "dim": cell.dim,
-        "scheme": sampling.scheme,
-        "n0": sampling.n0 if sampling.scheme == "fixed" else None,
-        "n": sampling.n,
-        "seed": sampling.seed,
+        "scheme": cell.scheme.name,
+        "n0": cell.scheme.n0,
+        "n": cell.scheme.n,
+        "seed": cell.sampling.seed,
         "precision": cell.model.precision,
         "arithmetic": cell.arithmetic,
         "state": cell.state,

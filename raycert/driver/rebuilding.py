@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from raycert.analysis.results import Results
 from raycert.errors import InputError
-from raycert.report.wording import cell_name
 from raycert.store.manifest import CellRecord
 from raycert.sweep import named_files
 from raycert.sweep.cells import Cell
@@ -42,7 +41,7 @@ def rebuilt(record: CellRecord, cells: Sequence[Cell]) -> Cell:
         if same_noise and (candidate := replace(cell, **stored)).id == record.cell_id:  # type: ignore[arg-type]
             return candidate
     raise InputError(
-        f"{cell_name(record)}: the weights, code or settings are not those that the run "
+        f"{record.title}: the weights, code or settings are not those that the run "
         f"certified: {ELSEWHERE}"
     )
 
@@ -50,6 +49,6 @@ def rebuilt(record: CellRecord, cells: Sequence[Cell]) -> Cell:
 def refuse_replaced_files(record: CellRecord, cell: Cell) -> None:
     if names := named_files.replaced(record.files, cell.files):
         raise InputError(
-            f"{cell_name(record)}: {' and '.join(names)} changed after the run certified it: "
+            f"{record.title}: {' and '.join(names)} changed after the run certified it: "
             + ELSEWHERE
         )

@@ -14,7 +14,7 @@ from raycert.errors import RaycertError
 from raycert.store import schemas
 from raycert.store.journal import Journal
 from raycert.store.manifest import Manifest
-from raycert.store.schemas import Failure, Vote
+from raycert.store.schemas import Failure, VoteRow
 from raycert.store.store import FAILURES, PARTS, Store
 from raycert.work import Preflight
 
@@ -36,11 +36,11 @@ class Recorder:
         self._attempt = _new_attempt(manifest, replayed_draws)
         self._manifest = manifest.model_copy(update={"submitted": self._attempt["started"]})
         self._journal = Journal(store, self._attempt["id"])
-        self._arrived: list[Vote] = []
+        self._arrived: list[VoteRow] = []
         self._stored: dict[str, list[Any]] = {}
         self._commit_at = self._publish_at = 0.0
         self.parts = Parts()
-        self.patience = OUTAGE_SECONDS
+        self.retry_seconds = OUTAGE_SECONDS
 
     def begin(self, failures: list[Failure]) -> Results:
         """Make this sweep the run's current one, with every table readable from now on."""
@@ -53,7 +53,7 @@ class Recorder:
         self.parts = Parts.unfinished(self._store.parts(), results.votes)
         return results
 
-    def add(self, votes: list[Vote], draws: int, device: str) -> None:
+    def add(self, votes: list[VoteRow], draws: int, device: str) -> None:
         self._arrived += votes
         if draws and not self._attempt["draws"]:
             self._commit_at = 0.0
@@ -119,15 +119,15 @@ class Recorder:
             except OSError as error:
                 cause = f"cannot write to {self._store.location} ({error})"
                 if deadline is None:
-                    deadline = time.monotonic() + self.patience
-                    self._tell(f"Warning: {cause}. Trying again for {self.patience:g} s.")
+                    deadline = time.monotonic() + self.retry_seconds
+                    self._tell(f"Warning: {cause}. Trying again for {self.retry_seconds:g} s.")
                 if time.monotonic() >= deadline:
-                    self.patience = 0
+                    self.retry_seconds = 0
                     raise RaycertError(
                         f"{cause}. What was stored is intact: free some space or restore access, "
                         "and the same command resumes"
                     ) from error
-                time.sleep(min(1.0, self.patience))
+                time.sleep(min(1.0, self.retry_seconds))
 
 
 def _now() -> datetime:

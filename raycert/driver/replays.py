@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from raycert.analysis.votes import Counts, by_cell, once_each, planned
+from raycert.analysis.votes import by_cell, counts_of, once_each, planned
 from raycert.store import schemas
 from raycert.store.store import Store
 from raycert.sweep.cells import Cell
@@ -65,7 +65,7 @@ def torch_versions(store: Store) -> frozenset[str]:
 
 def _of_telling_examples(rows: pa.Table) -> pa.Table:
     """The rows of the examples whose votes were most split, and of others spread over the rest."""
-    counts = Counts.of(rows)
+    counts = counts_of(rows)
     examples, place = np.unique(counts.example, return_inverse=True)
     if len(examples) <= MOST_EXAMPLES:
         return rows

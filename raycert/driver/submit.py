@@ -5,11 +5,11 @@ from itertools import islice
 
 from raycert.analysis.results import Results
 from raycert.driver import advice
+from raycert.driver.backlog import Backlog
+from raycert.driver.cell_jobs import CellJobs
 from raycert.driver.identities import identified
-from raycert.driver.lane import Lane
-from raycert.driver.ledger import Ledger
+from raycert.driver.messages import Progress
 from raycert.driver.planning import Plan, earlier_records, make_plan
-from raycert.driver.progress import Progress
 from raycert.driver.recorder import Recorder
 from raycert.driver.refusals import announced
 from raycert.driver.replays import StoredVotes
@@ -40,9 +40,9 @@ def submit(sweep: Sweep, open_pool: OpenPool) -> Results:
             announcement.take_over()
             results = _Session(schedule, workers, recorder, progress).run()
 
-    lanes = schedule.lanes.values()
-    if all(lane.error and not lane.has_votes for lane in lanes):
-        reasons = {lane.error: f"{lane.cell.title}: {lane.error}" for lane in reversed(lanes)}
+    cells = schedule.cells.values()
+    if all(jobs.error and not jobs.has_votes for jobs in cells):
+        reasons = {jobs.error: f"{jobs.cell.title}: {jobs.error}" for jobs in reversed(cells)}
         raise InputError("\n  ".join(["nothing can be certified", *reversed(reasons.values())]))
     return results
 
@@ -67,16 +67,16 @@ def _begin(
     del stored  # the recorder reads the votes again, and a large run's should be held once
 
     recorder = Recorder(store, manifest, replayed_draws, progress.tell)
-    recorder.patience = min(recorder.patience, plan.sweep.resources.wait_timeout)
+    recorder.retry_seconds = min(recorder.retry_seconds, plan.sweep.resources.wait_timeout)
     failed = [cell for cell in plan.cells if cell.id in errors]
     results = recorder.begin(
         [Failure(cell.id, cell.name, None, errors[cell.id]) for cell in failed]
     )
-    lanes = []
+    cells = []
     for cell, so_far in zip(plan.cells, results.current, strict=True):
-        lanes.append(Lane(cell, Ledger(so_far, plan.examples, recorder.parts), plan))
-        lanes[-1].error = errors.get(cell.id)
-    return recorder, Schedule(lanes)
+        cells.append(CellJobs(cell, Backlog(so_far, plan.examples, recorder.parts), plan))
+        cells[-1].error = errors.get(cell.id)
+    return recorder, Schedule(cells)
 
 
 class _Session:
@@ -90,7 +90,7 @@ class _Session:
 
     def run(self) -> Results:
         try:
-            with self._progress.following(list(self._schedule.lanes.values())):
+            with self._progress.following(list(self._schedule.cells.values())):
                 while not self._schedule.finished:
                     self._step()
         except KeyboardInterrupt:
@@ -113,16 +113,16 @@ class _Session:
         self._workers.check_signal()
 
     def _take_in(self, outcome: Outcome) -> None:
-        lane = self._schedule.lanes[outcome.job.cell.id]
-        draws, error = lane.draws, lane.error
+        jobs = self._schedule.cells[outcome.job.cell.id]
+        draws, error = jobs.draws, jobs.error
         votes = self._schedule.settle(outcome)
         if isinstance(outcome.result, Sampled):
-            self._recorder.add(votes, lane.draws - draws, outcome.result.device)
+            self._recorder.add(votes, jobs.draws - draws, outcome.result.device)
         elif isinstance(outcome.result, Preflight):
-            self._recorder.add_preflight(lane.cell.id, outcome.result)
-            self._progress.preflight(lane.cell, outcome.result)
-        if lane.error and not error:
-            self._progress.tell(f"Failed: {lane.cell.title}: {lane.error}")
+            self._recorder.add_preflight(jobs.cell.id, outcome.result)
+            self._progress.preflight(jobs.cell, outcome.result)
+        if jobs.error and not error:
+            self._progress.tell(f"Failed: {jobs.cell.title}: {jobs.error}")
 
     def _failures(self) -> list[Failure]:
-        return [failure for lane in self._schedule.lanes.values() for failure in lane.failures]
+        return [failure for jobs in self._schedule.cells.values() for failure in jobs.failures]

@@ -8,17 +8,36 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import cached_property, partial
 from types import FrameType
 
-from raycert.driver.lane import TRIES
+from raycert.driver.cell_jobs import TRIES
 from raycert.errors import Interrupted
 from raycert.sweep.sweep import Resources
-from raycert.work import Answer, CellError, Job, Lost, Pool
+from raycert.work import Answer, CellError, Job, Lost, Outcome, Pool
 
 OpenPool = Callable[[Resources, Callable[[str], None]], AbstractContextManager[Pool]]
 
 
-def inline(resources: Resources, tell: Callable[[str], None]) -> AbstractContextManager[Pool]:
-    from raycert.driver.inline import InlinePool
+class InlinePool:
+    """One worker, in the driver's own process."""
 
+    size = 1
+
+    def __init__(self, resources: Resources) -> None:
+        from raycert.sampling.host import Host  # imports torch
+
+        self._host = Host(
+            resources.gpus_per_worker, resources.batch_size, resources.cpus_per_worker
+        )
+        self._held: str | None = None
+
+    def step(self, next_job: Callable[[str | None], Job | None]) -> list[Outcome]:
+        job = next_job(self._held)
+        if job is None:
+            return []
+        self._held = job.cell.classifier_id
+        return [Outcome(job, self._host.run(job))]
+
+
+def inline(resources: Resources, tell: Callable[[str], None]) -> AbstractContextManager[Pool]:
     return nullcontext(InlinePool(resources))
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from raycert.analysis.curves import Curve, Entry
 from raycert.maths import confidence
 from raycert.report.accuracy_tables import decimals_for
-from raycert.report.curves import Curve, Entry
 from raycert.report.wording import counted, percent, radius_name, rounded_down
 from raycert.store.manifest import CellRecord
 

@@ -9,7 +9,7 @@ from raycert.gate.rule import Finding, Gate, Verdict, allowance
 from raycert.report import notes
 from raycert.report.questions import Questions
 from raycert.report.report import Report
-from raycert.report.wording import cell_name, some
+from raycert.report.wording import some
 from raycert.sweep.certify import BEST
 
 
@@ -19,7 +19,7 @@ def sign_off(report: Report, gate: Gate) -> tuple[Verdict, list[str]]:
     _refuse_logs_in_other_norms(report)
     findings = _findings(report, gate)
     lines = [
-        f"{verdict.name}: {cell_name(curve.cell)}, {curve.certificate}. {why} "
+        f"{verdict.name}: {curve.cell.title}, {curve.certificate}. {why} "
         + grounds.grounds(results, curve.cell)
         for curve, (verdict, why) in zip(report.curves, findings, strict=True)
     ]
@@ -60,7 +60,7 @@ def _passes_with_best(report: Report, gate: Gate) -> bool:
 
 def _refuse_logs_in_other_norms(report: Report) -> None:
     judged = {curve.cell.cell_id for curve in report.curves}
-    skipped = [cell_name(s.cell) for _, s in report.sources if s.cell.cell_id not in judged]
+    skipped = [s.cell.title for _, s in report.sources if s.cell.cell_id not in judged]
     if skipped:
         norm = report.curves[0].norm
         raise InputError(f"{some(skipped)} has no {norm} radii: choose other logs with --model")

@@ -7,26 +7,27 @@ import pyarrow.compute as pc
 from raycert.analysis.derive import CellResults
 from raycert.analysis.imported import LogResults
 from raycert.analysis.results import Results
+from raycert.analysis.source import Source
 from raycert.logs.facts import Facts
 from raycert.logs.tsv import log_lines
 from raycert.store import schemas
-from raycert.store.store import Store
 
 
-def log_of(results: Results, found: CellResults | LogResults) -> str:
+def log_of(results: Results, found: Source) -> str:
     """The text of one of the run's cells. The run must ask for one certificate in one norm."""
     done = set(found.done.tolist())
-    return "".join(log_lines(_rows(results.store, found), _facts(results, found), done))
+    return "".join(log_lines(_rows(found), _facts(results, found), done))
 
 
-def _rows(store: Store, found: CellResults | LogResults) -> pa.Table:
+def _rows(found: Source) -> pa.Table:
     """A row for each planned example, under the cell's one certificate and norm.
 
     Scripts divide by the number of rows, so an example with no result is there as an abstention.
     """
     if isinstance(found, LogResults):
         return found.rows
-    plan = store.plan(found.cell.plan).sort_by("example")
+    assert isinstance(found, CellResults)
+    plan = found.plan
     (certificates,) = found.certificates()
     certificate_row = pc.index_in(plan["example"], certificates["example"].combine_chunks())
     plan_row = np.searchsorted(plan["example"].to_numpy(), found.votes["example"].to_numpy())
@@ -42,8 +43,8 @@ def _rows(store: Store, found: CellResults | LogResults) -> pa.Table:
     )
 
 
-def _facts(results: Results, found: CellResults | LogResults) -> Facts:
-    if isinstance(found, LogResults):
+def _facts(results: Results, found: Source) -> Facts:
+    if not isinstance(found, CellResults):
         return found.cell.model_dump()
     (norm,) = found.certify.radii
     cell = found.cell.model_dump()
@@ -52,7 +53,7 @@ def _facts(results: Results, found: CellResults | LogResults) -> Facts:
         **cell,
         "norm": norm,
         "open_ball": True,
-        "lower_bounds": found.scheme.adaptive,
+        "lower_bounds": found.scheme.stops_early,
         "skewed": bool(found.cell.skew),
         "outdated": found.cell.cell_id in results.failed_cells or bool(results.pending),
     }

@@ -15,7 +15,7 @@ from raycert.errors import InputError
 from raycert.logs.facts import FACTS, Facts
 from raycert.logs.names import norm_in, read_name
 from raycert.logs.tsv import parse_log
-from raycert.report.wording import cell_name, printable
+from raycert.report.wording import printable
 from raycert.store import schemas
 from raycert.store.manifest import LogRecord, Manifest
 from raycert.store.store import FAILURES, Store
@@ -157,7 +157,7 @@ def import_logs(logs: Sequence[LogToImport], output: str, tell: Callable[[str], 
         results = Results(store, manifest)
         results.publish()
     for record in replaced:
-        tell(f"Replaced the earlier log of {cell_name(record)}.")
+        tell(f"Replaced the earlier log of {record.title}.")
     return results
 
 
@@ -181,7 +181,7 @@ def _refuse_same_cell(logs: Sequence[LogToImport], records: Sequence[LogRecord])
         other = seen.setdefault(record.cell_id, log)
         if other is not log:
             raise InputError(
-                f"{other.path} and {log.path} would both be '{cell_name(record)}': tell them apart "
+                f"{other.path} and {log.path} would both be '{record.title}': tell them apart "
                 "with a --model or a --sigma for each log or, if raycert exported them, import "
                 "them into different runs"
             )

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import compress
 
+from raycert.analysis.compare import Difference, Envelope, Pair, envelopes, pairs
+from raycert.analysis.curves import Curve, Entry, name_of, varying
 from raycert.maths.measures import MEASURES
-from raycert.report.compare import Difference, Envelope, Pair
-from raycert.report.curves import Curve, Entry, name_of, varying
+from raycert.report.report import Report
 from raycert.report.table import Row, Table, Value
-from raycert.report.wording import counted, level_name, percent, radius_name, rounded_down
+from raycert.report.wording import counted, percent, radius_name, rounded_down
 
 OUT_OF_REACH, VACUOUS, INCOMPLETE, LOWER_BOUND = "-", "n/a", "*", "+"
 OF_LOWER_BOUNDS = "?"
@@ -21,6 +22,19 @@ LEGEND = {
     "raise it.",
     OF_LOWER_BOUNDS: "a difference of adaptive lower bounds, which more draws could change.",
 }
+
+
+def all_tables(report: Report, *, intervals: bool) -> list[Table]:
+    tables = []
+    for norm, grid in report.grids.items():
+        curves = report.in_norm(norm)
+        tables.append(accuracy_table(curves, grid, intervals=intervals))
+        tables.append(summary_table(curves))
+        if found := envelopes(curves):
+            tables.append(envelope_table(found, grid))
+        if paired := pairs(curves):
+            tables.append(difference_table(paired, grid))
+    return tables
 
 
 def accuracy_table(curves: Sequence[Curve], grid: Sequence[float], *, intervals: bool) -> Table:
@@ -55,7 +69,7 @@ def summary_table(curves: Sequence[Curve]) -> Table:
         [
             Value(examples_of(curve)),
             _abstained(curve),
-            Value(rounded_down(curve.average_radius), mark_of(curve, curve.adaptive)),
+            Value(rounded_down(curve.average_radius), mark_of(curve, curve.stopped_early)),
             Value("" if curve.reach is None else rounded_down(curve.reach)),
             Value(_settings(curve)[1]),
             Value(_settings(curve)[2].removeprefix("alpha=")),
@@ -69,7 +83,7 @@ def summary_table(curves: Sequence[Curve]) -> Table:
     notes = ["The average radius is over all planned examples, with 0 for those not certified."]
     if "radius limit" in names:
         notes.append("The radius limit is the largest radius that n draws could certify.")
-    if any(curve.adaptive for curve in curves):
+    if any(curve.stopped_early for curve in curves):
         notes.append("Adaptive votes give no abstention rate: hopeless examples are dropped early.")
     return _table(f"Abstentions and {curves[0].norm} radii", curves, names, values, notes)
 
@@ -165,13 +179,15 @@ def _labels(curve: Curve, shown: Sequence[str]) -> list[str]:
 def _settings(curve: Curve) -> tuple[str, str, str]:
     cell = curve.cell
     examples = f"{examples_of(curve)} examples" if curve.missing else ""
-    draws = f"adaptive to n={cell.n:,}" if curve.adaptive else f"n={cell.n:,}" if cell.n else ""
+    draws = ""
+    if cell.n:
+        draws = f"{cell.scheme} to n={cell.n:,}" if curve.stopped_early else f"n={cell.n:,}"
     alpha = f"alpha={curve.alpha:g}" if curve.alpha else ""
     return examples or counted(cell.examples, "example"), draws, alpha
 
 
 def _level_field(envelope: Envelope) -> str:
-    by_std = all(level_name(curve.cell).startswith("std") for curve in envelope.levels)
+    by_std = all(curve.cell.level_name.startswith("std") for curve in envelope.levels)
     return "std" if by_std else "scale"
 
 

@@ -10,15 +10,14 @@ import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 
-from raycert.analysis.derive import shares
-from raycert.analysis.schemes import Reals
+from raycert.analysis.compare import Envelope, envelopes, subsets
+from raycert.analysis.curves import Curve, name_of, varying
 from raycert.errors import InputError
+from raycert.maths.numerics import Floats
 from raycert.report.accuracy_tables import examples_of, in_common
 from raycert.report.canvas import MUTED, PALETTE, STYLE, Canvas, colors_for
-from raycert.report.compare import Envelope, envelopes, subsets
-from raycert.report.curves import Curve, name_of, varying
 from raycert.report.report import Report
-from raycert.report.wording import level_name, printable
+from raycert.report.wording import printable
 
 DASHES: dict[str, Any] = {
     "tv": (0, (3.5, 1.5)),
@@ -44,7 +43,7 @@ def _curves(report: Report, intervals: bool) -> Canvas:
         radii = _radius_axes(axes, report, norm, _titled(panel_name, curves))
         for curve in curves:
             look = {"color": styling.color(curve), "ls": _dashes(curve)}
-            found = shares(curve.certified(radii), len(curve.radii), curve.cell.examples)
+            found = curve.columns(radii)
             accuracy = _until_zero(found["certified_accuracy"])
             last = _last_stop(curve)
             axes.plot(radii, np.where(radii <= last, accuracy, np.nan), **look)
@@ -63,7 +62,7 @@ def _curves(report: Report, intervals: bool) -> Canvas:
     canvas.caption = _caption(report.curves)
     if intervals:
         canvas.caption.insert(1, "Bands: pointwise 95% intervals over the choice of test inputs.")
-    if any(curve.adaptive for curve in report.curves):
+    if any(curve.stopped_early for curve in report.curves):
         canvas.caption.append(ABOUT_DOTS)
     return canvas
 
@@ -74,7 +73,7 @@ def _envelopes(report: Report, _: bool) -> Canvas:
         raise InputError("an envelope needs one model at two or more levels of one noise")
     curves = [curve for envelope in found for curve in envelope.levels]
     by_level = sorted(curves, key=lambda curve: curve.cell.std or 0)
-    colors = colors_for(level_name(curve.cell) for curve in by_level)
+    colors = colors_for(curve.cell.level_name for curve in by_level)
     labels = [name for name in varying(curves) if name != "noise"]
     canvas = Canvas(len(found), len(report.grids))
     for axes, envelope in zip(canvas.panels, found, strict=True):
@@ -88,15 +87,15 @@ def _envelopes(report: Report, _: bool) -> Canvas:
     canvas.caption.insert(
         1, "Thick: the best noise level at each radius. This envelope is no single classifier's."
     )
-    if any(curve.adaptive for curve in curves):
+    if any(curve.stopped_early for curve in curves):
         canvas.caption.append(ABOUT_DOTS)
     return canvas
 
 
-def _draw_envelope(axes: Axes, envelope: Envelope, radii: Reals, colors: dict[str, Any]) -> None:
+def _draw_envelope(axes: Axes, envelope: Envelope, radii: Floats, colors: dict[str, Any]) -> None:
     winners = envelope.winners(radii)
     for at, curve in enumerate(envelope.levels):
-        color = colors[level_name(curve.cell)]
+        color = colors[curve.cell.level_name]
         accuracy = _until_zero(curve.certified(radii) / curve.cell.examples)
         # One point further than it wins, or the thick line would break where the winner changes.
         wins = (winners == at) | (np.append(-1, winners[:-1]) == at)
@@ -128,7 +127,7 @@ def _p_lowers(report: Report, _: bool) -> Canvas:
             canvas.add_to_legend(styling.name(curve), color=styling.color(curve))
     canvas.caption = _caption(curves, ("certificate",))
     canvas.caption.insert(1, "The share of all examples that are correct with p_lower above p.")
-    if any(curve.adaptive for curve in curves):
+    if any(curve.stopped_early for curve in curves):
         canvas.caption.append("Adaptive sampling stops early, so its curves are lower bounds.")
     return canvas
 
@@ -159,7 +158,7 @@ class _Styling:
 
     def name(self, curve: Curve) -> str:
         if self._color_by_level:
-            return level_name(curve.cell) or "level unknown"
+            return curve.cell.level_name or "level unknown"
         name = name_of(curve, self._labels)
         if curve.missing:
             return f"{name} (incomplete: {examples_of(curve)})"
@@ -180,7 +179,7 @@ def _grouped(curves: Sequence[Curve], key: Callable[[Curve], Any]) -> dict[Any, 
     return groups
 
 
-def _radius_axes(axes: Axes, report: Report, norm: str, title: str) -> Reals:
+def _radius_axes(axes: Axes, report: Report, norm: str, title: str) -> Floats:
     """Label a panel, and return the radii to draw. All panels of a norm share them."""
     largest = max(curve.radii.max(initial=0) for curve in report.in_norm(norm))
     end = 1.04 * (largest or report.grids[norm][-1] or 1)
@@ -191,7 +190,7 @@ def _radius_axes(axes: Axes, report: Report, norm: str, title: str) -> Reals:
     return np.union1d(np.linspace(0, end, POINTS), [r for r in report.grids[norm] if r < end])
 
 
-def _until_zero(accuracy: Reals) -> Reals:
+def _until_zero(accuracy: Floats) -> Floats:
     """In percent, and ending where it reaches 0 instead of running along the axis."""
     return np.where(np.append(1, accuracy[:-1]) > 0, 100 * accuracy, np.nan)
 

@@ -3,15 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from raycert.analysis.compare import subsets
+from raycert.analysis.curves import name_of, varying
 from raycert.analysis.derive import CellResults
 from raycert.analysis.imported import LogResults
-from raycert.report.compare import subsets
-from raycert.report.curves import name_of, varying
 from raycert.report.report import Report
-from raycert.report.wording import cell_name, counted, some
+from raycert.report.wording import counted, some
 
 FIXED_N0 = 100  # Cohen et al.'s selection draws, for the cost of the fixed scheme
 MOST_FAILURES = 5
+
+
+def all_notes(report: Report, *, intervals: bool) -> list[str]:
+    explained = about_intervals(report) if intervals else []
+    return [*explained, *remarks(report), *cautions(report)]
 
 
 def cautions(report: Report) -> list[str]:
@@ -54,7 +59,7 @@ def pending(report: Report) -> Iterator[str]:
 
 def _incomplete(report: Report) -> Iterator[str]:
     short = [
-        f"{cell_name(found.cell)} ({len(found.done):,} of {found.cell.examples:,})"
+        f"{found.cell.title} ({len(found.done):,} of {found.cell.examples:,})"
         for _, found in report.sources
         if len(found.done) < found.cell.examples
     ]
@@ -74,7 +79,7 @@ def warnings(report: Report) -> Iterator[str]:
     cells = defaultdict(list)
     for _, found in report.sources:
         for warning in found.cell.all_warnings:
-            cells[warning].append(cell_name(found.cell))
+            cells[warning].append(found.cell.title)
     for warning, names in cells.items():
         yield f"WARNING: {some(names)}: {warning}"
 
@@ -120,7 +125,7 @@ def _savings(report: Report) -> Iterator[str]:
     finished = [
         found
         for found in _sampled(report)
-        if found.scheme.adaptive and len(found.done) == found.cell.examples
+        if found.scheme.stops_early and len(found.done) == found.cell.examples
     ]
     if finished:
         spent = sum(found.draws for found in finished)
@@ -142,4 +147,4 @@ def _logs(report: Report) -> Iterator[str]:
     charted = {curve.cell.cell_id for curve in report.curves}
     for _, found in report.sources:
         if isinstance(found, LogResults) and found.cell.cell_id not in charted:
-            yield f"Left out: {cell_name(found.cell)}, a log with only {found.cell.norm} radii."
+            yield f"Left out: {found.cell.title}, a log with only {found.cell.norm} radii."

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from raycert.analysis.compare import envelopes
 from raycert.analysis.derive import CellResults
 from raycert.analysis.imported import LogResults
 from raycert.errors import InputError
-from raycert.report import contents, figures, notes
-from raycert.report.compare import envelopes
+from raycert.report import accuracy_tables, figures, notes
 from raycert.report.report import Report
 from raycert.report.table import Row, Table
-from raycert.report.wording import cell_name, counted, printable, some
+from raycert.report.wording import counted, printable, some
 
 MOST_FAILURES = 200
 MOST_OPEN_CELLS = 8
@@ -36,7 +36,7 @@ def render(report: Report, *, intervals: bool) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.globals.update(some=some, counted=counted, cell_name=cell_name, as_json=json.dumps)
+    templates.globals.update(some=some, counted=counted, as_json=json.dumps)
     done = sum(len(found.done) for _, found in report.sources)
     planned = sum(found.cell.examples for _, found in report.sources)
     unknown_alpha = "a value that a log does not record"
@@ -47,7 +47,7 @@ def render(report: Report, *, intervals: bool) -> str:
         cautions=notes.cautions(report),
         alphas=sorted({f"{c.alpha:g}" if c.alpha else unknown_alpha for c in report.curves}),
         figure=partial(_figure, report, intervals=intervals),
-        tables=contents.all_tables(report, intervals=intervals),
+        tables=accuracy_tables.all_tables(report, intervals=intervals),
         about_intervals=notes.about_intervals(report) if intervals else [],
         remarks=notes.remarks(report),
         has_envelope=bool(envelopes(report.curves)),

@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from raycert.report.compare import envelopes, pairs
-from raycert.report.contents import all_notes
-from raycert.report.curves import Curve
+from raycert.analysis.compare import envelopes, pairs
+from raycert.analysis.curves import Curve
+from raycert.report.notes import all_notes
 from raycert.report.report import Report
 from raycert.report.wording import printable
 

@@ -1,18 +1,17 @@
 """What a report is about: some cells of some runs, and the radii to tabulate."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
-from raycert.analysis.derive import CellResults
-from raycert.analysis.imported import LogResults
+from raycert.analysis.curves import Curve
 from raycert.analysis.results import Results
+from raycert.analysis.source import Source
 from raycert.errors import InputError
-from raycert.report.curves import Curve, curve_of_log, curves_of_cell
-from raycert.report.wording import cell_name, some
+from raycert.report.wording import some
 from raycert.store.manifest import CellRecord, LogRecord
 
 
@@ -39,7 +38,7 @@ class Selection:
                 if not any(_matches(value, getattr(cell, field)) for cell in kept):
                     raise InputError(
                         f"--{field} {value} leaves no cell. Choose among: "
-                        + some([cell_name(cell) for cell in cells], most=20)
+                        + some([cell.title for cell in cells], most=20)
                     )
 
 
@@ -65,7 +64,7 @@ class Report:
         return dict(zip(names, self.runs, strict=True))
 
     @cached_property
-    def sources(self) -> list[tuple[str, CellResults | LogResults]]:
+    def sources(self) -> list[tuple[str, Source]]:
         """The chosen cells, each with its run's name."""
         every = [(name, found) for name, run in self.named_runs.items() for found in run.sources]
         self.selection.verify([found.cell for _, found in every])
@@ -73,7 +72,7 @@ class Report:
 
     @cached_property
     def curves(self) -> list[Curve]:
-        curves = list(self._curves())
+        curves = [replace(c, run=run) for run, found in self.sources for c in found.curves()]
         if not curves:
             raise InputError("none of the chosen logs has radii in this norm: choose another")
         return curves
@@ -90,7 +89,7 @@ class Report:
     @cached_property
     def failures(self) -> list[dict[str, Any]]:
         """The chosen cells' rows of `failures`, each with the names of its run and cell."""
-        names = {(run, found.cell.cell_id): cell_name(found.cell) for run, found in self.sources}
+        names = {(run, found.cell.cell_id): found.cell.title for run, found in self.sources}
         return [
             {"run": run, "cell": names[run, row["cell_id"]], **row}
             for run, results in self.named_runs.items()
@@ -100,18 +99,7 @@ class Report:
 
     @property
     def complete(self) -> bool:
-        return all(len(found.done) == found.cell.examples for _, found in self.sources)
+        return all(self.named_runs[run].is_complete(found) for run, found in self.sources)
 
     def in_norm(self, norm: str) -> list[Curve]:
         return [curve for curve in self.curves if curve.norm == norm]
-
-    def _curves(self) -> Iterator[Curve]:
-        @cache
-        def plan(run: str, name: str) -> Any:
-            return self.named_runs[run].store.plan(name).sort_by("example")
-
-        for run, found in self.sources:
-            if isinstance(found, CellResults):
-                yield from curves_of_cell(run, found, plan(run, found.cell.plan))
-            elif found.cell.norm in found.certify.radii:
-                yield curve_of_log(run, found)

@@ -4,9 +4,6 @@ import math
 from decimal import ROUND_FLOOR, Context
 from fractions import Fraction
 
-from raycert.store.manifest import CellRecord, LogRecord
-from raycert.sweep import cells
-
 
 def percent(share: Fraction | float, decimals: int = 1, *, up: bool = False) -> str:
     """A share in percent, without the sign, rounded down unless it is an upper end."""
@@ -24,20 +21,6 @@ def radius_name(radius: float) -> str:
     if len(repr(radius)) > 12 and math.isclose(levels / 255, radius, rel_tol=1e-12):
         return f"{levels:g}/255"
     return f"{radius:.9g}"
-
-
-def level_name(cell: CellRecord | LogRecord) -> str:
-    if cell.measure is None or cell.scale is None:
-        return ""
-    return cells.level_name(cell.measure, cell.scale, cell.std)
-
-
-def noise_name(cell: CellRecord | LogRecord) -> str:
-    return f"{cell.measure or ''} {level_name(cell)}".strip()
-
-
-def cell_name(cell: CellRecord | LogRecord) -> str:
-    return ", ".join(filter(None, [cell.model, noise_name(cell)]))
 
 
 def counted(number: int, noun: str) -> str:

@@ -3,7 +3,7 @@
 import torch
 
 from raycert.errors import InputError
-from raycert.sampling.device import chosen_device
+from raycert.sampling.torch_state import chosen_device
 from raycert.sampling.worker import Worker
 from raycert.work import Answer, CellError, Job, Lost
 

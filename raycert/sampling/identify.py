@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
+import torch
 from torch import Tensor
 
 from raycert.maths.measures import Measure, UniformLinf
 from raycert.sampling.inputs import Input, Read, read_ahead
-from raycert.sampling.noise import draw
+from raycert.sampling.noise import perturbed
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import is_out_of_memory
 from raycert.sweep.behaviour import Behaviour, Fingerprint, has_changed
@@ -20,7 +21,7 @@ _FINGERPRINT_EXAMPLES = 16  # each under `_ROWS` draws
 
 
 def behaviour_of(sampler: Sampler) -> Behaviour:
-    inputs = draw(_ROUND_GREY, _ROWS, sampler.shape, 0).add(0.5).to(sampler.device)
+    inputs = perturbed(torch.full((_ROWS, *sampler.shape), 0.5), _ROUND_GREY, 0).to(sampler.device)
     try:
         first, second = (_leading_logits(sampler.reference(inputs, seed)) for seed in (0, 1))
     except Exception as error:  # these inputs may mean nothing to it; the preflight has real ones
@@ -39,8 +40,8 @@ def fingerprint_of(
     for example, found in read_ahead(read, chosen, sampler.shape, sampler.device):
         if isinstance(found, Input):
             # Drawn on the CPU, so that every kind of device sees the same noise.
-            noise = draw(measure, _ROWS, sampler.shape, example).to(sampler.device)
-            logits = sampler.reference(found.x.view(sampler.shape) + noise)
+            copies = found.x.cpu().view(sampler.shape).expand(_ROWS, *sampler.shape)
+            logits = sampler.reference(perturbed(copies, measure, example).to(sampler.device))
             fingerprint[example, found.digest] = _leading_logits(logits)
     return fingerprint
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from raycert.data import Example
 from raycert.errors import InputError
-from raycert.maths.measures import Measure
+from raycert.sampling.perturbations import Perturbation
 
 Read = Callable[[int], Example]
 
@@ -20,7 +20,6 @@ Read = Callable[[int], Example]
 _GROUP_VALUES = 2**16
 _GROUP_EXAMPLES = 128
 _GROUPS_AHEAD = 4
-_ROUNDING_SHARE = 1e-3  # of the noise's deviation
 
 
 class Input(NamedTuple):
@@ -32,25 +31,15 @@ class Input(NamedTuple):
 _Group = dict[int, Example | str]
 
 
-def resolving(read: Read, measure: Measure) -> Read:
-    """`read`, but it refuses an input so large that float32 would round the noise away."""
+def checking(read: Read, perturbation: Perturbation) -> Read:
+    """`read`, but it refuses an input that cannot be certified under this noise."""
 
     def checked(index: int) -> Example:
         example = read(index)
-        largest, std = np.abs(example.x).max(), measure.std(example.x.size)
-        if np.spacing(np.float32(largest)) / 2 > _ROUNDING_SHARE * std:
-            raise InputError(
-                f"float32 cannot resolve noise of deviation {std:.3g} beside a value of "
-                f"{largest:.6g}: centre or rescale the data, or use more noise"
-            )
+        perturbation.check(example.x)
         return example
 
     return checked
-
-
-def safely_resolved(measure: Measure, d: int) -> float:
-    """A size of value up to which `resolving` refuses nothing."""
-    return _ROUNDING_SHARE * measure.std(d) * 2**24
 
 
 def read_ahead(

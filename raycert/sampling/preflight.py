@@ -1,5 +1,6 @@
 """A short trial of a cell: refuse what cannot be certified, and warn of likely mistakes."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 
@@ -9,8 +10,8 @@ from torch import Tensor, nn
 from raycert.data import Example
 from raycert.errors import RaycertError
 from raycert.maths.measures import Measure
-from raycert.sampling.inputs import Input, Read, read_ahead, resolving
-from raycert.sampling.noise import draw
+from raycert.sampling.inputs import Input, Read, checking, read_ahead
+from raycert.sampling.noise import perturbation_of, perturbed
 from raycert.sampling.rounding import CLOSE, gap
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.voting import NON_FINITE
@@ -37,15 +38,15 @@ def preflight(
     """
     _refuse_nan_weights(sampler.module)
     generator = torch.Generator().manual_seed(seed % 2**63)
-    inputs = _readable(resolving(read, measure), examples, sampler)
+    read = checking(read, perturbation_of(measure, sampler.dim, sampler.device))
+    inputs = _readable(read, examples, sampler)
     inputs = _with_finite_logits(inputs, sampler, measure, generator)
     clean = torch.stack([found.x for found in inputs]).view(-1, *sampler.shape)
     labels = torch.tensor([found.label for found in inputs], device=sampler.device)
     repeats = max(1, min(_DRAWS, block_rows(clean[0].numel())) // len(clean))
 
     def noisy(count: int) -> Tensor:
-        rows = clean[torch.arange(count) % len(clean)]
-        return rows.add_(draw(measure, count, sampler.shape, generator, sampler.device))
+        return perturbed(clean[torch.arange(count) % len(clean)], measure, generator)
 
     # The checks need finite logits to compare, which a rare draw may deny.
     for _ in range(_TRIES):
@@ -108,10 +109,9 @@ def _with_finite_logits(
 ) -> list[Input]:
     """An example that spoils the logits is left to fail alone, when it is sampled."""
     # Whole groups of four, since a model's squeeze() would drop the axis of a batch of one.
-    rows = torch.stack([inputs[at % len(inputs)].x for at in range(len(inputs) + -len(inputs) % 4)])
-    rows = draw(measure, len(rows), sampler.shape, generator, sampler.device).add_(
-        rows.view(-1, *sampler.shape)
-    )
+    count = 4 * math.ceil(len(inputs) / 4)
+    rows = torch.stack([inputs[at % len(inputs)].x for at in range(count)])
+    rows = perturbed(rows.view(-1, *sampler.shape), measure, generator)
     logits = torch.cat([_first_logits(sampler, group) for group in rows.split(4)])
     finite = logits[: len(inputs)].isfinite().all(1)
     _refuse_mostly_non_finite(~finite)

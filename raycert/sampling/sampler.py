@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from raycert.maths.measures import Measure
 from raycert.sampling.copying import copy_of
-from raycert.sampling.inputs import Input, Read, read_ahead, resolving
-from raycert.sampling.noise import Noise, draw
+from raycert.sampling.inputs import Input, Read, checking, read_ahead
+from raycert.sampling.noise import VoteNoise, perturbed
 from raycert.sampling.rounding import ROUNDING_STEPS, close_calls
 from raycert.sampling.torch_state import (
     HALF_TYPES,
@@ -24,7 +24,7 @@ from raycert.sampling.torch_state import (
     seeded,
 )
 from raycert.sampling.tuning import Engine, Experience, Tuner
-from raycert.sampling.voting import NON_FINITE, BallotBox, votes_of
+from raycert.sampling.voting import NON_FINITE, VoteCounter, votes_of
 from raycert.sweep.model import Arithmetic, Precision
 from raycert.work import CellError, Piece, Sampled, Tally
 
@@ -96,11 +96,12 @@ class Sampler:
         """
         if not pieces:
             return Sampled([], {}, self.device_name)
-        read = resolving(read, measure)
+        noise = VoteNoise(measure, self.dim, seed, self.device)
+        read = checking(read, noise.perturbation)
         # Randomness too rare for the preflight must not repeat itself in an example's next unit.
         name = repr((seed, measure, pieces[0])).encode()
         with self._running(self.precision, int.from_bytes(hashlib.sha256(name).digest()[:8])):
-            return self._shrinking(lambda: self._sample(read, measure, seed, pieces, draws_ahead))
+            return self._shrinking(lambda: self._sample(read, noise, pieces, draws_ahead))
 
     def tune(self, x: Tensor, measure: Measure, draws_ahead: int) -> None:
         """Tune on noisy copies of `x`, as far as `draws_ahead` repays."""
@@ -121,9 +122,11 @@ class Sampler:
         """How many of the piece's votes turn on a change of the input as small as rounding."""
         step = ROUNDING_STEPS[self.precision if self._is_reduced else "float32"]
         generator = torch.Generator(self.device).manual_seed(0)
-        x, unsteady = x.to(self.device), 0
-        for block in Noise(measure, seed, self.device).blocks(piece, self.dim):
-            noisy = block.view(-1, *self.shape) + x
+        noise, unsteady = VoteNoise(measure, self.dim, seed, self.device), 0
+        for block in noise.blocks(piece):
+            noisy = noise.perturbation.apply(x.to(self.device).view(-1), block).view(
+                -1, *self.shape
+            )
             nudge = noisy * torch.empty_like(noisy).normal_(0, step, generator=generator)
             unsteady += int((self.classify(noisy + nudge) != self.classify(noisy - nudge)).sum())
         return unsteady
@@ -168,7 +171,7 @@ class Sampler:
         # Fading the input to its mean moves the logits more than noise does, so faults show.
         fading = torch.linspace(0, 1, rows, device=self.device)[:, None]
         faded = x.view(1, -1).lerp(x.mean(), fading).view(rows, *self.shape)
-        noisy = draw(measure, rows, self.shape, 0, self.device).add_(faded)
+        noisy = perturbed(faded, measure, 0)
         self.reference(noisy[:2])
         self._tuner.tune(noisy, draws_ahead)
 
@@ -182,41 +185,40 @@ class Sampler:
                 return
 
     def _sample(
-        self, read: Read, measure: Measure, seed: int, pieces: Sequence[Piece], draws_ahead: int
+        self, read: Read, noise: VoteNoise, pieces: Sequence[Piece], draws_ahead: int
     ) -> Sampled:
-        voters: dict[int, list[int]] = {}
-        for voter, piece in enumerate(pieces):
-            voters.setdefault(piece.example, []).append(voter)
+        places: dict[int, list[int]] = {}
+        for place, piece in enumerate(pieces):
+            places.setdefault(piece.example, []).append(place)
         draws = sum(piece.draws for piece in pieces)
         if self._tuner.has_more_to_try(max(draws, draws_ahead)):
             # Before any reading thread starts: tracing a model affects every module in the process.
-            self._tune_on_first(read, voters, measure, max(draws, draws_ahead))
+            self._tune_on_first(read, places, noise.perturbation.measure, max(draws, draws_ahead))
 
         began = time.perf_counter()
-        noise = Noise(measure, seed, self.device)
         batch_size = min(self.engine.pace.batch_size, draws)
-        box = BallotBox(self._vote, self.shape, batch_size, self.device)
+        counter = VoteCounter(self._vote, noise.perturbation, self.shape, batch_size)
         known, failures = {}, {}
-        for example, found in read_ahead(read, list(voters), self.shape, self.device):
+        for example, found in read_ahead(read, list(places), self.shape, self.device):
             if isinstance(found, str):
                 failures[example] = found
                 continue
             known[example] = found.label, found.digest
-            for voter in voters[example]:
-                for block in noise.blocks(pieces[voter], found.x.numel()):
-                    box.add(voter, found.x, block)
-        counts = box.close()
+            for place in places[example]:
+                for block in noise.blocks(pieces[place]):
+                    counter.add(place, found.x, block)
+        counts = counter.close()
         pace = (time.perf_counter() - began) / draws
 
-        for voter, count in counts.items():
+        for place, count in counts.items():
             if NON_FINITE in count:
-                failures[pieces[voter].example] = (
+                failures[pieces[place].example] = (
                     f"the model gave non-finite logits on {count[NON_FINITE]:,} "
                     f"of {count.total():,} draws"
                 )
         tallies = [
-            _tally(piece, *known[piece.example], counts[voter], pace)
-            for voter, piece in enumerate(pieces)
+            _tally(piece, *known[piece.example], counts[place], pace)
+            for place, piece in enumerate(pieces)
             if piece.example not in failures
         ]
         return Sampled(tallies, failures, self.device_name)

@@ -1,4 +1,4 @@
-"""Torch's global switches, set for a while and then put back."""
+"""Torch's devices, and its global switches, which are set for a while and then put back."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -72,3 +72,9 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
         sign in str(error) for sign in signs
     )
+
+
+def chosen_device(gpus_per_worker: float | None) -> torch.device:
+    """A GPU if there is one, unless the sweep asks for none."""
+    on_gpu = gpus_per_worker != 0 and torch.cuda.is_available()
+    return torch.empty(0, device="cuda" if on_gpu else "cpu").device  # with the GPU's index

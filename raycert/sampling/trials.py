@@ -4,26 +4,26 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from raycert.store.schemas import Vote, summed
+from raycert.store.schemas import VoteRow, summed
 
 _FEWEST_DRAWS = 8  # of one example: if they all move, that alone is more than rounding explains
 _LONG_FRESH_TRIALS = 8
 
 
 class Trial(NamedTuple):
-    stored: Vote
+    stored: VoteRow
     draws: int  # to draw again
 
 
 def spot_checks(
-    votes: Sequence[Vote], draws: int, repeats_noise: Callable[[str], bool]
+    votes: Sequence[VoteRow], draws: int, repeats_noise: Callable[[str], bool]
 ) -> list[Trial]:
     """Trials of about `draws` in all.
 
     Half go to the examples whose votes were most split, where a small change shows. The rest go
     to as many others as possible, since a change may touch only a few.
     """
-    stages: defaultdict[int, list[Vote]] = defaultdict(list)
+    stages: defaultdict[int, list[VoteRow]] = defaultdict(list)
     for vote in votes:
         stages[vote.example].append(vote)
     totals = {example: summed(rows) for example, rows in stages.items()}
@@ -45,10 +45,10 @@ def spot_checks(
     return deep + _spread_over(others, draws // 2)
 
 
-def _whole_stages(votes: list[Vote], totals: dict[int, Vote], draws: int) -> Iterator[Trial]:
+def _whole_stages(votes: list[VoteRow], totals: dict[int, VoteRow], draws: int) -> Iterator[Trial]:
     """Early stages first: they are short, so fewer of the votes that move cancel each other."""
 
-    def order(vote: Vote) -> tuple[int, float]:
+    def order(vote: VoteRow) -> tuple[int, float]:
         total = totals[vote.example]
         return vote.stage, max(total.counts) / total.n
 
@@ -59,7 +59,7 @@ def _whole_stages(votes: list[Vote], totals: dict[int, Vote], draws: int) -> Ite
         draws -= vote.n
 
 
-def _spread_over(votes: list[Vote], draws: int) -> list[Trial]:
+def _spread_over(votes: list[VoteRow], draws: int) -> list[Trial]:
     count = min(len(votes), draws // _FEWEST_DRAWS)
     spaced = (votes[place * len(votes) // count] for place in range(count))
     return [Trial(vote, min(vote.n, draws // count)) for vote in spaced]

@@ -1,15 +1,16 @@
-"""The voting loop: add noise, classify in full batches, and count on the device."""
+"""The voting loop: perturb, classify in full batches, and count on the device."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
+from raycert.sampling.perturbations import Perturbation
+
 NON_FINITE = -1  # the vote of a draw with a non-finite logit
 
-_BALLOTS = 2**16  # votes that the device holds between counts
+_MOST_UNCOUNTED = 2**16  # votes that the device holds between counts
 
 
 def votes_of(logits: Tensor) -> Tensor:
@@ -17,8 +18,8 @@ def votes_of(logits: Tensor) -> Tensor:
     return logits.argmax(1).where(logits.isfinite().all(1), NON_FINITE)
 
 
-class BallotBox:
-    """Counts the votes of many voters' draws, whose rows share batches.
+class VoteCounter:
+    """Counts the votes of many pieces' draws, whose rows share batches.
 
     It holds one batch and a bounded number of votes, and waits for the device only to count them.
     """
@@ -26,54 +27,54 @@ class BallotBox:
     def __init__(
         self,
         vote: Callable[[Tensor], Tensor],
+        perturbation: Perturbation,
         shape: Sequence[int],
         batch_size: int,
-        device: torch.device,
     ) -> None:
-        self._vote = vote
+        self._vote, self._perturb, device = vote, perturbation.apply, perturbation.device
         self._batch = torch.empty(batch_size, *shape, dtype=torch.float32, device=device)
-        self._rows = self._batch.view(batch_size, math.prod(shape))
+        self._rows = self._batch.view(batch_size, perturbation.d)
         self._filled = 0
-        self._ballots = torch.empty(_BALLOTS + batch_size, dtype=torch.int64, device=device)
-        self._cast = 0
-        self._queue: Counter[int] = Counter()  # voter: its uncounted draws, in order of arrival
+        self._votes = torch.empty(_MOST_UNCOUNTED + batch_size, dtype=torch.int64, device=device)
+        self._uncounted = 0
+        self._queue: Counter[int] = Counter()  # a piece's place: its uncounted draws, in order
         self._counts: defaultdict[int, Counter[int]] = defaultdict(Counter)
 
-    def add(self, voter: int, x: Tensor, noise: Tensor) -> None:
-        """Queue the draws `x + noise`. All of one voter's must be added before the next one's."""
+    def add(self, place: int, x: Tensor, noise: Tensor) -> None:
+        """Queue `x` under each row of noise. One piece's must all come before the next one's."""
         start, total, size = 0, noise.shape[0], self._rows.shape[0]
         while start < total:
             rows = min(total - start, size - self._filled)
             room = self._rows[self._filled : self._filled + rows]
-            torch.add(noise[start : start + rows], x, out=room)
-            self._queue[voter] += rows
+            self._perturb(x, noise[start : start + rows], out=room)
+            self._queue[place] += rows
             self._filled += rows
             start += rows
             if self._filled == size:
                 self._classify()
-                if self._cast >= _BALLOTS:
+                if self._uncounted >= _MOST_UNCOUNTED:
                     self._count()
 
     def close(self) -> dict[int, Counter[int]]:
-        """Each voter's count for each class that it voted for."""
+        """For each piece's place, the votes of each class."""
         if self._filled:
             self._classify()
-        if self._cast:
+        if self._uncounted:
             self._count()
         return self._counts
 
     def _classify(self) -> None:
         rows, self._filled = self._filled, 0
-        self._ballots[self._cast : self._cast + rows] = self._vote(self._batch[:rows])
-        self._cast += rows
+        self._votes[self._uncounted : self._uncounted + rows] = self._vote(self._batch[:rows])
+        self._uncounted += rows
 
     def _count(self) -> None:
-        queue = torch.tensor(list(self._queue.items()), device=self._ballots.device)
-        voters = queue[:, 0].repeat_interleave(queue[:, 1], output_size=self._cast)
-        # One number for each pair of voter and class, so that one sort counts them all.
-        pairs = (voters << 32) + (self._ballots[: self._cast] - NON_FINITE)
+        queue = torch.tensor(list(self._queue.items()), device=self._votes.device)
+        places = queue[:, 0].repeat_interleave(queue[:, 1], output_size=self._uncounted)
+        # One number for each pair of piece and class, so that one sort counts them all.
+        pairs = (places << 32) + (self._votes[: self._uncounted] - NON_FINITE)
         for pair, count in torch.stack(pairs.unique(return_counts=True), 1).tolist():
-            voter, vote = divmod(pair, 2**32)
-            self._counts[voter][vote + NON_FINITE] += count
+            place, vote = divmod(pair, 2**32)
+            self._counts[place][vote + NON_FINITE] += count
         self._queue.clear()
-        self._cast = 0
+        self._uncounted = 0

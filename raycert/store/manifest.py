@@ -4,38 +4,69 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from raycert.maths.measures import measure_named
+from raycert.schemes import SCHEMES, Scheme
 from raycert.store.schemas import FORMAT
 from raycert.sweep.behaviour import Behaviour
+from raycert.sweep.cells import level_name
 from raycert.sweep.certify import Certify
 from raycert.sweep.model import Arithmetic
 from raycert.sweep.named_files import NamedFile
 
 
-class CellRecord(BaseModel):
-    """A row of `cells`, and what is needed to find the cell's votes again."""
+class Record(BaseModel):
+    """A row of `cells`."""
 
     model_config = ConfigDict(frozen=True)
 
     cell_id: str = Field(pattern=r"^[0-9a-f]{16}$")
     current: bool = True  # False once the latest sweep no longer names the cell
-    dataset: str
+    dataset: str | None
     model: str
+    measure: str | None
+    scale: float | None
+    options: dict[str, Any] = {}  # the measure's other parameters
+    std: float | None
+    examples: int
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def level_name(self) -> str:
+        if self.measure is None or self.scale is None:
+            return ""
+        return level_name(self.measure, self.scale, self.std, self.options)
+
+    @property
+    def noise_name(self) -> str:
+        return f"{self.measure or ''} {self.level_name}".strip()
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.model, self.noise_name]))
+
+    @property
+    def all_warnings(self) -> list[str]:
+        return list(self.warnings)
+
+
+class CellRecord(Record):
+    """With what is needed to find the cell's votes again."""
+
+    dataset: str
     weights_sha256: str | None
     measure: str
     scale: float
     std: float
     dim: int
     num_classes: int | None = None
-    scheme: Literal["fixed", "adaptive"]
+    scheme: str
     n0: int | None
     n: int
     seed: int
     precision: str
-    examples: int
     clean_accuracy: float | None = None
     noisy_accuracy: float | None = None
     disagreement: float | None = None
-    warnings: tuple[str, ...] = ()
 
     plan: str = Field(pattern=r"^[0-9a-f]{16}$")  # names the table of planned examples
     state: str | None = None  # this and the next three: see `Cell`
@@ -56,23 +87,16 @@ class CellRecord(BaseModel):
     def all_warnings(self) -> list[str]:
         return [*self.warnings, *filter(None, [self.skew, self.copies])]
 
+    def sampling_scheme(self) -> Scheme:
+        measure = measure_named(self.measure, self.scale, **self.options)
+        return SCHEMES[self.scheme](measure, self.dim, self.n0, self.n, self.stopping_rule)
 
-class LogRecord(BaseModel):
-    """A row of `cells` for an imported log, which has radii and no votes. None: not known."""
 
-    model_config = ConfigDict(frozen=True)
+class LogRecord(Record):
+    """Of an imported log, which has radii and no votes. None stands for what is not known."""
 
-    cell_id: str = Field(pattern=r"^[0-9a-f]{16}$")
-    current: bool = True
-    dataset: str | None
-    model: str
-    measure: str | None
-    scale: float | None
-    std: float | None
     scheme: Literal["imported"] = "imported"
     n: None = None
-    examples: int
-    warnings: tuple[str, ...] = ()
 
     norm: str
     alpha: float | None
@@ -84,10 +108,6 @@ class LogRecord(BaseModel):
     lower_bounds: bool = False  # more draws could raise the radii, so no gate may fail on them
     skewed: bool = False  # the examples are no sample of the dataset, so no gate may pass
     outdated: bool = False  # a later submit was refused, or failed on this cell: likewise
-
-    @property
-    def all_warnings(self) -> list[str]:
-        return list(self.warnings)
 
 
 class Manifest(BaseModel):

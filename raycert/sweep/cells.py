@@ -3,12 +3,14 @@
 import hashlib
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from raycert import usercode
 from raycert.maths.measures import MEASURES, Measure
+from raycert.schemes import Scheme
 from raycert.sweep.behaviour import Behaviour, Fingerprint
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.fields import Section
@@ -61,8 +63,12 @@ class Cell:
         return rounded_std(self.measure, self.dim)
 
     @property
+    def scheme(self) -> Scheme:
+        return self.sampling.scheme_for(self.measure, self.dim)
+
+    @property
     def noise_name(self) -> str:
-        return f"{self.measure.name} {level_name(self.measure.name, self.measure.scale, self.std)}"
+        return noise_name(self.measure, self.dim)
 
     @property
     def title(self) -> str:
@@ -96,15 +102,14 @@ class Cell:
 
     @cached_property
     def id(self) -> str:
-        sampling = self.sampling
         revision = {"revision": self.revision} if self.revision else {}
         return _digest(
             **revision,
             dataset=_fields(self.dataset, DATASET_IDENTITY),
             classifier=self._classifier,
-            measure=[self.measure.name, float(self.measure.scale)],
-            sampling=[sampling.scheme, sampling.n, sampling.seed],
-            n0=sampling.n0 if sampling.scheme == "fixed" else None,
+            measure=[self.measure.name, float(self.measure.scale), *self.measure.options.items()],
+            sampling=[self.scheme.name, self.scheme.n, self.sampling.seed],
+            n0=self.scheme.n0,
         )
 
     @property
@@ -124,11 +129,16 @@ def rounded_std(measure: Measure, d: int) -> float:
     return float(f"{measure.std(d):.12g}")
 
 
-def level_name(measure: str, scale: float, std: float | None) -> str:
+def noise_name(measure: Measure, d: int) -> str:
+    level = level_name(measure.name, measure.scale, rounded_std(measure, d), measure.options)
+    return f"{measure.name} {level}"
+
+
+def level_name(measure: str, scale: float, std: float | None, options: Mapping[str, Any]) -> str:
     """The noise level by its own parameter or by `std`, whichever is the rounder number."""
-    if std is not None and len(f"{std:.9g}") < len(f"{scale:.9g}"):
-        return f"std={std:g}"
-    return f"{MEASURES[measure].parameter}={scale:g}"
+    std_is_rounder = std is not None and len(f"{std:.9g}") < len(f"{scale:.9g}")
+    level = f"std={std:g}" if std_is_rounder else f"{MEASURES[measure].parameter}={scale:g}"
+    return " ".join([level, *(f"{name}={value}" for name, value in options.items())])
 
 
 def _network_identity(network: Network, digests: Digests) -> dict[str, Any]:

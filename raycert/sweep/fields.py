@@ -4,7 +4,7 @@ import difflib
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
@@ -49,11 +49,11 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     return f"did you mean '{close[0]}'?" if close else f"use one of {', '.join(names)}"
 
 
-def one_of(choices: Iterable[str]) -> BeforeValidator:
+def one_of(choices: Collection[str]) -> BeforeValidator:
     """Accept a name in any letter case, with hyphens or spaces for its underscores."""
-    names = {re.sub(r"[-_ ]", "", name): name for name in choices}
 
     def canonical(value: object) -> str:
+        names = {re.sub(r"[-_ ]", "", name): name for name in choices}
         name = names.get(re.sub(r"[-_ ]", "", str(value).lower()))
         if name is None:
             raise ValueError(f"'{value}' is unknown: {suggest(value, names.values())}")

@@ -23,7 +23,7 @@ from raycert.sweep.fields import (
     as_list,
     one_of,
 )
-from raycert.sweep.noise import Noise
+from raycert.sweep.noise import NoiseEntry
 
 Precision = Literal["float32", "tf32", "bfloat16", "float16"]
 # Under a reduced precision, folding batch norm into the weights changes how they are rounded.
@@ -83,7 +83,7 @@ class Model(Network):
     denoiser: Network | None = None
     clamp: bool = False
     precision: Annotated[Precision, one_of(get_args(Precision))] = "float32"
-    noise: Several[Noise] | None = None
+    noise: Several[NoiseEntry] | None = None
 
     @field_validator("normalize")
     @classmethod

@@ -8,7 +8,7 @@ from raycert.maths.measures import MEASURES, Measure
 from raycert.sweep.fields import Positive, Section, Several, one_of
 
 
-class Noise(Section):
+class NoiseEntry(Section):
     measure: Annotated[str, one_of(MEASURES)]
     sigma: Several[Positive] | None = None
     r: Several[Positive] | None = None
@@ -29,10 +29,10 @@ class Noise(Section):
         return self
 
     @property
-    def levels(self) -> tuple[float, ...]:
+    def sizes(self) -> tuple[float, ...]:
         """The values given, whether they are scales or deviations."""
         return self.sigma or self.r or self.b or self.std or ()
 
     def measures(self, d: int) -> list[Measure]:
         kind = MEASURES[self.measure]
-        return [kind.from_std(level, d) if self.std else kind(level) for level in self.levels]
+        return [kind.from_std(size, d) if self.std else kind(size) for size in self.sizes]

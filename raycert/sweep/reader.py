@@ -93,7 +93,7 @@ def _section_at(kind: type[BaseModel], key: Key) -> type[BaseModel]:
 
 
 def _section_in(annotation: Any) -> type[Section] | None:
-    """The section inside a type such as `tuple[Noise, ...] | None`."""
+    """The section inside a type such as `tuple[NoiseEntry, ...] | None`."""
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return annotation
     return next(filter(None, map(_section_in, getattr(annotation, "__args__", ()))), None)

@@ -1,11 +1,13 @@
 """A whole sweep: what to certify, how, and where the votes go."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from raycert.errors import InputError
+from raycert.maths.measures import Measure
+from raycert.schemes import MAX_DRAWS, SCHEMES, Scheme
 from raycert.sweep.certify import BEST, Certify
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.fields import (
@@ -20,23 +22,24 @@ from raycert.sweep.fields import (
     one_of,
 )
 from raycert.sweep.model import Model
-from raycert.sweep.noise import Noise
+from raycert.sweep.noise import NoiseEntry
 from raycert.sweep.problems import Key, Lines, Problem
 from raycert.sweep.train import Train
 
-MAX_DRAWS = 10**9
 MAX_CELLS = 10_000
 MAX_ENTRIES = 2_000_000
 
-Scheme = Literal["fixed", "adaptive"]
 Draws = Annotated[Count, Field(le=MAX_DRAWS)]
 
 
 class Sampling(Section):
-    scheme: Annotated[Scheme, one_of(get_args(Scheme))] = "fixed"
+    scheme: Annotated[str, one_of(SCHEMES)] = "fixed"
     n0: Draws = 100
     n: Draws = 100_000
     seed: Whole = 0
+
+    def scheme_for(self, measure: Measure, d: int) -> Scheme:
+        return SCHEMES[self.scheme].of_sweep(measure, d, self.n0, self.n)
 
 
 class Resources(Section):
@@ -61,7 +64,7 @@ class Sweep(Section):
     output: Location
     dataset: Dataset
     models: dict[Text, Model] = Field(min_length=1)
-    noise: Several[Noise] | None = None
+    noise: Several[NoiseEntry] | None = None
     sampling: Sampling = Sampling()
     certify: Certify = Certify()
     resources: Resources = Resources()
@@ -87,7 +90,7 @@ class Sweep(Section):
                 raise ValueError(
                     f"model '{name}' has no noise: add 'noise: {{measure: gaussian, sigma: 0.25}}'"
                 )
-            cells += sum(len(entry.levels) for entry in self.noise_of(model))
+            cells += sum(len(entry.sizes) for entry in self.noise_of(model))
         if cells > MAX_CELLS:
             raise ValueError(f"{cells:,} cells pass the limit of {MAX_CELLS:,}: split the sweep")
         if cells * sum(len(asked.radii) for asked in self.certify.questions) > MAX_ENTRIES:
@@ -96,7 +99,7 @@ class Sweep(Section):
             )
         return self
 
-    def noise_of(self, model: Model) -> tuple[Noise, ...]:
+    def noise_of(self, model: Model) -> tuple[NoiseEntry, ...]:
         return model.noise or self.noise or ()
 
 

@@ -17,11 +17,10 @@ from raycert.errors import InputError
 from raycert.maths.measures import Measure
 from raycert.newfile import make_folder, write_new
 from raycert.progress import Ticker
-from raycert.sampling.device import chosen_device
 from raycert.sampling.models import fresh_classifier
-from raycert.sampling.torch_state import seeded
+from raycert.sampling.torch_state import chosen_device, seeded
 from raycert.sweep import expand
-from raycert.sweep.cells import level_name, rounded_std
+from raycert.sweep.cells import noise_name
 from raycert.sweep.fields import missing
 from raycert.sweep.model import Model
 from raycert.sweep.sweep import Sweep, mistake
@@ -57,7 +56,7 @@ def train(sweep: Sweep) -> Iterator[Path]:
     except InputError as error:
         raise mistake(sweep, ("train", "dataset"), str(error)) from error
     for one in _claimed(wanted, ticker.tell):
-        noise = _noise_names(one.measures, math.prod(examples.shape))
+        noise = ", ".join(noise_name(each, math.prod(examples.shape)) for each in one.measures)
         ticker.tell(f"Training {one.name} on {len(examples):,} examples ({device}) under {noise}")
         try:
             state = _trained(one, examples, sweep.train, ticker)
@@ -68,10 +67,6 @@ def train(sweep: Sweep) -> Iterator[Path]:
             yield one.path
         else:
             ticker.tell(f"{one.path} has appeared meanwhile, and is kept as it is.")
-
-
-def _noise_names(measures: list[Measure], d: int) -> str:
-    return ", ".join(f"{m.name} {level_name(m.name, m.scale, rounded_std(m, d))}" for m in measures)
 
 
 def _wanted(sweep: Sweep, shape: tuple[int, ...]) -> list[Wanted]:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from raycert.errors import InputError
 from raycert.maths.measures import Measure
 from raycert.sampling.models import Classifier
-from raycert.sampling.noise import draw
+from raycert.sampling.noise import perturbed
 from raycert.sweep.train import Train
 from raycert.training.examples import TrainingSet
 
@@ -50,7 +50,7 @@ def fit(
         for step, rows in enumerate(order.tensor_split(batches), 1):
             x, y = examples.batch(rows)
             x = _shifted_and_mirrored(x, examples.bounds[0]) if recipe.augment else x
-            logits = classifier(x + draw(next(turns), len(x), x.shape[1:], generator, x.device))
+            logits = classifier(perturbed(x, next(turns), generator))
             loss = F.cross_entropy(logits, y)
             share = (epoch + (step - 0.5) / batches) / recipe.epochs
             optimizer.param_groups[0]["lr"] = recipe.learning_rate * _pace(share)

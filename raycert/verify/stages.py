@@ -58,13 +58,13 @@ def replay_stages(
     return Covered(stages, draws[True], draws[False], disagreements)
 
 
-def _trial(replayer: Replayer, vote: schemas.Vote, is_whole: bool) -> Trial:
+def _trial(replayer: Replayer, vote: schemas.VoteRow, is_whole: bool) -> Trial:
     if is_whole or replayer.repeats_noise(vote.device):
         return Trial(vote, vote.n)
     return Trial(vote, min(vote.n, MOST_FRESH_DRAWS))
 
 
-def _groups(votes: pa.Table) -> Iterator[list[schemas.Vote]]:
+def _groups(votes: pa.Table) -> Iterator[list[schemas.VoteRow]]:
     """A few seconds of work each, so that progress shows and memory stays small."""
     draws, start = np.cumsum(votes["n"].to_numpy()), 0
     while start < len(votes):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raycert.analysis.derive import CellResults
-from raycert.analysis.votes import Counts
+from raycert.analysis.votes import counts_of
 from raycert.driver.planning import facts_of
 from raycert.errors import RaycertError
 from raycert.store import schemas
@@ -16,7 +16,18 @@ from raycert.store.store import Store
 from raycert.sweep.cells import Cell
 
 # What the bounds and the radii are computed from.
-_FACTS = ("measure", "scale", "dim", "scheme", "n0", "n", "seed", "precision", "weights_sha256")
+_FACTS = (
+    "measure",
+    "scale",
+    "options",
+    "dim",
+    "scheme",
+    "n0",
+    "n",
+    "seed",
+    "precision",
+    "weights_sha256",
+)
 _QUESTION = ["certificate", "norm", "alpha", "bound"]
 _TOLERANCE = 1e-9  # relative: SciPy's last digits differ between versions
 
@@ -27,7 +38,7 @@ def misrecorded(found: CellResults, cell: Cell, plan: pa.Table) -> Iterator[str]
     for name in (*_FACTS, "examples"):
         if (recorded := getattr(found.cell, name)) != true[name]:
             yield f"its {name} is on record as {recorded}, and is {true[name]}"
-    rows = Counts.of(found.votes)
+    rows = counts_of(found.votes)
     labels = plan["label"].to_numpy()[np.searchsorted(plan["example"].to_numpy(), rows.example)]
     faults = {
         "its label is not the dataset's": rows.label != labels,

@@ -12,9 +12,8 @@ from raycert.driver.planning import Plan, make_plan
 from raycert.driver.replays import torch_versions
 from raycert.errors import InputError, RaycertError
 from raycert.progress import Ticker
-from raycert.report.wording import cell_name
-from raycert.sampling.device import chosen_device
 from raycert.sampling.replay import Replayer
+from raycert.sampling.torch_state import chosen_device
 from raycert.sampling.worker import Worker
 from raycert.sweep.sweep import Sweep
 from raycert.verify import tables
@@ -44,9 +43,7 @@ def verify(
         try:
             verifier.fill_in(verification)
         except RaycertError as error:
-            verification.obstacle = str(error).removeprefix(
-                f"{cell_name(verification.results.cell)}: "
-            )
+            verification.obstacle = str(error).removeprefix(f"{verification.results.cell.title}: ")
     return verifications
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from raycert.analysis.schemes import Adaptive, Fixed
-from raycert.analysis.votes import once_each
+from raycert.analysis.votes import counts_of, once_each
 from raycert.errors import RaycertError
 from raycert.maths import stopping
 from raycert.maths.measures import Gaussian
+from raycert.schemes import Adaptive, Fixed
 from raycert.store import schemas
 from raycert.sweep.certify import Certify
 from tests.runs import Chosen, make_run
@@ -21,11 +21,13 @@ ALPHA = 0.01
 def vote(example, stage, counts, label=0):
     classes = sorted(c for c in counts if counts[c])
     listed = [int(counts[c]) for c in classes]
-    return schemas.Vote("c", example, stage, label, sum(listed), classes, listed, "d", 0.0, "cpu")
+    return schemas.VoteRow(
+        "c", example, stage, label, sum(listed), classes, listed, "d", 0.0, "cpu"
+    )
 
 
 def table(*votes):
-    return once_each(schemas.from_rows(votes, schemas.VOTES))
+    return counts_of(once_each(schemas.from_rows(votes, schemas.VOTES)))
 
 
 def expected_bounds(counts, chosen, alpha, bound):

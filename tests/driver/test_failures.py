@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import raycert
-from raycert.driver import inline, lane, ledger, recorder
+from raycert.driver import backlog, cell_jobs, recorder, workers
 from raycert.store import journal
 from raycert.work import Lost, Outcome, Unit
 from tests.projects import LINEAR, Project, counts
@@ -37,18 +37,18 @@ def project(tmp_path):
 
 def on_units(monkeypatch, interfere):
     """Let `interfere(unit, outcome)` replace how each unit ended."""
-    step = inline.InlinePool.step
+    step = workers.InlinePool.step
 
     def watched(pool, next_job):
         ended = step(pool, next_job)
         return [interfere(o.job, o) if isinstance(o.job, Unit) else o for o in ended]
 
-    monkeypatch.setattr(inline.InlinePool, "step", watched)
+    monkeypatch.setattr(workers.InlinePool, "step", watched)
 
 
 def one_block_units(monkeypatch):
-    monkeypatch.setattr(lane, "UNIT_SECONDS", 1e-9)
-    monkeypatch.setattr(lane, "SHORTEST_UNIT_SECONDS", 1e-9)
+    monkeypatch.setattr(cell_jobs, "UNIT_SECONDS", 1e-9)
+    monkeypatch.setattr(cell_jobs, "SHORTEST_UNIT_SECONDS", 1e-9)
 
 
 @pytest.mark.parametrize(("how", "reason"), [("nan", "non-finite"), ("raise", "too far")])
@@ -84,14 +84,14 @@ def test_a_later_submit_tries_a_failed_example_again(project, monkeypatch):
 
 
 def test_an_input_that_kills_the_preflight_fails_alone(project, monkeypatch):
-    step = inline.InlinePool.step
+    step = workers.InlinePool.step
 
     def dies_on_example_3(pool, next_job):
         [(job, result)] = step(pool, next_job)
         touched = getattr(job, "examples", None) or [p.example for p in getattr(job, "pieces", ())]
         return [Outcome(job, Lost("died") if 3 in touched else result)]
 
-    monkeypatch.setattr(inline.InlinePool, "step", dies_on_example_3)
+    monkeypatch.setattr(workers.InlinePool, "step", dies_on_example_3)
     assert project.submit().failures["example"].to_pylist() == [3]
 
 
@@ -108,7 +108,7 @@ def test_many_earlier_failures_do_not_keep_a_run_from_growing(tmp_path, monkeypa
         return Outcome(unit, Lost("died")) if unit.pieces[0].example < 30 else ended
 
     on_units(monkeypatch, first_30_fail)
-    monkeypatch.setattr(ledger, "MAX_PIECES", 2)
+    monkeypatch.setattr(backlog, "MAX_PIECES", 2)
     project = Project(tmp_path, 80)
     project.submit(dataset={"start": 30, "stop": 60})
     run = project.submit(dataset={"start": 0, "stop": 80})

@@ -11,7 +11,9 @@ KEY = "c", 0, 1, "d"
 def part(start, stop):
     """Draw i votes for class i, so a draw that is counted twice or not at all shows."""
     classes = list(range(start, stop))
-    return schemas.Vote("c", 0, 1, 0, len(classes), classes, [1] * len(classes), "d", 1, "", start)
+    return schemas.VoteRow(
+        "c", 0, 1, 0, len(classes), classes, [1] * len(classes), "d", 1, "", start
+    )
 
 
 @given(st.lists(st.tuples(st.integers(1, SIZE - 1), st.integers(1, 8))))

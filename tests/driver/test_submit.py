@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import raycert
-from raycert.driver import lane
+from raycert.driver import cell_jobs
 from tests.projects import LINEAR, Project, counts
 
 TABLES = ["cells", "votes", "certificates", "accuracy", "failures"]
@@ -108,8 +108,8 @@ def test_a_moved_project_with_renamed_models_keeps_its_votes(project, tmp_path):
 def test_votes_depend_on_neither_batch_size_nor_units(project, monkeypatch, scheme):
     project.change(sampling={"scheme": scheme, "n": 9000})
     whole = counts(project.submit(resources={"batch_size": 1000}))
-    monkeypatch.setattr(lane, "UNIT_SECONDS", 1e-9)
-    monkeypatch.setattr(lane, "SHORTEST_UNIT_SECONDS", 1e-9)
+    monkeypatch.setattr(cell_jobs, "UNIT_SECONDS", 1e-9)
+    monkeypatch.setattr(cell_jobs, "SHORTEST_UNIT_SECONDS", 1e-9)
     assert counts(project.submit(output="cut", resources={"batch_size": 77})) == whole
     assert counts(project.submit(output="seed", sampling={"seed": 1})) != whole
 

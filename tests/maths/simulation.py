@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raycert.maths.stopping import is_open, look_bounds, looks
+from raycert.maths.stopping import Question, is_open, look_bounds, looks
+from raycert.schemes import Adaptive, Fixed
+from raycert.sweep.certify import Certify
 
 
 @dataclass
@@ -35,3 +37,13 @@ def run_adaptive(top, rival, *, n, alpha, bound, **asked):
         live = live[is_open(*votes, p_lower, p_upper, n=n, alpha=alpha, bound=bound, **asked)]
     assert live.size == 0, "an input is still open after its last draw"
     return end
+
+
+def largest_radius(certificate, measure, d, q, *, n, adaptive, width=None, **settings):
+    scheme = (Adaptive if adaptive else Fixed)(measure, d, 100, n)
+    return scheme.reach(Question(certificate, q, (), width), Certify(**settings))
+
+
+def draws_needed(certificate, measure, d, q, eps, *, adaptive, width=None, **settings):
+    scheme = (Adaptive if adaptive else Fixed)(measure, d, 100, 1)
+    return scheme.draws_needed(Question(certificate, q, (), width), Certify(**settings), eps)

@@ -11,10 +11,9 @@ from scipy import stats
 from raycert.maths.certificates import CERTIFICATES, is_tight, radius
 from raycert.maths.measures import ADDITIVE_MEASURES, Gaussian, Laplace, UniformLinf
 from raycert.maths.public import certified_radius
-from raycert.maths.reach import draws_needed, largest_radius
 from raycert.maths.stopping import Question, look_bounds, looks
 from tests.maths.oracles import reference_rows
-from tests.maths.simulation import run_adaptive
+from tests.maths.simulation import draws_needed, largest_radius, run_adaptive
 
 P_LOWER = np.array([0.3, 0.5 + 1e-9, *np.linspace(0.51, 0.99, 25), 1 - 1e-9, 1])
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import special
 
 from raycert.maths.measures import Gaussian, UniformL2
-from raycert.maths.reach import draws_needed, largest_radius
+from tests.maths.simulation import draws_needed, largest_radius
 
 # With the share of alpha that bounds the top class after the last draw.
 SCHEMES = [

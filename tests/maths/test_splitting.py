@@ -12,7 +12,6 @@ from raycert.errors import InputError
 from raycert.maths import splitting
 from raycert.maths.certificates import CERTIFICATES, certificates_for, is_tight, radius, why_vacuous
 from raycert.maths.measures import Gaussian, Split, measure_named
-from raycert.maths.reach import largest_radius
 from tests.maths.oracles import reference_rows
 
 
@@ -106,11 +105,6 @@ def test_exact_and_random_certificates_never_mix():
     assert [is_tight("exact", split, 9, q) for q in (1, 2)] == [True, False]
     with pytest.raises(ValueError, match="needs p_upper"):
         radius("exact", split, 9, 1, 0.9)
-
-
-def test_unanimous_votes_reach_half_the_period():
-    setting = {"n": 1, "alpha": 0.001, "bound": "one_class", "adaptive": False}
-    assert largest_radius("exact", Split(0.5), 784, 1, **setting) == pytest.approx(221 / 255)
 
 
 def test_variation_is_the_share_of_votes_that_an_attack_can_change():

@@ -10,9 +10,8 @@ from raycert.maths import stopping
 from raycert.maths.certificates import CERTIFICATES, radius
 from raycert.maths.confidence import fixed_bounds
 from raycert.maths.measures import MEASURES, Gaussian
-from raycert.maths.reach import largest_radius
 from raycert.maths.stopping import Question, alpha_shares, look_bounds, looks
-from tests.maths.simulation import draw_votes, run_adaptive
+from tests.maths.simulation import draw_votes, largest_radius, run_adaptive
 
 BOUNDS = ["one_class", "two_class"]
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from raycert.report.compare import Pair, pairs
+from raycert.analysis.compare import Pair, pairs
 from raycert.report.report import Report
 from tests.runs import Chosen, make_run
 

@@ -6,11 +6,11 @@ from scipy import stats
 
 from raycert.sampling import agreement
 from raycert.sampling.agreement import Comparison, beyond_chance, beyond_rounding
-from raycert.store.schemas import Vote
+from raycert.store.schemas import VoteRow
 
 
 def comparison(stored, again, same_noise=False, unsteady=0):
-    vote = Vote("", 0, 0, 0, sum(stored), list(range(len(stored))), list(stored), "", 0.0, "cpu")
+    vote = VoteRow("", 0, 0, 0, sum(stored), list(range(len(stored))), list(stored), "", 0.0, "cpu")
     return Comparison(vote, +Counter(dict(enumerate(again))), same_noise, unsteady)
 
 

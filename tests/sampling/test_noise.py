@@ -7,9 +7,9 @@ import pytest
 import torch
 from scipy import stats
 
-from raycert.maths.measures import ADDITIVE_MEASURES, Gaussian
+from raycert.maths.measures import ADDITIVE_MEASURES, Gaussian, UniformLinf
 from raycert.maths.public import total_variation
-from raycert.sampling.noise import DRAWS, Noise, draw
+from raycert.sampling.noise import VoteNoise, perturbation_of, perturbed
 from raycert.work import Piece, block_rows
 from tests.sampling.toys import on_each_device
 
@@ -28,7 +28,7 @@ LAWS = {
 
 
 def blocks(measure, piece, d, device, seed=0):
-    return torch.cat(list(Noise(measure, seed, torch.device(device)).blocks(piece, d))).cpu()
+    return torch.cat(list(VoteNoise(measure, d, seed, torch.device(device)).blocks(piece))).cpu()
 
 
 def sample(name, rows, d, device):
@@ -93,7 +93,13 @@ def test_balls_keep_their_thin_shell_in_a_million_dimensions(name, order, device
     d = 10**6
     point = np.linspace(1, 2, d + order)
     depth = 1 - np.linalg.norm(point[:d], order) / np.linalg.norm(point, order)
-    noise = DRAWS[name](Constant(), 1, d, SCALE).double().cpu().numpy()
+    noise = (
+        perturbation_of(ADDITIVE_MEASURES[name](SCALE), d, device)
+        .draw(Constant(), 1)
+        .double()
+        .cpu()
+        .numpy()
+    )
     assert 1 - norms(name, noise)[0] == pytest.approx(depth, rel=1e-3)
     depths = d * (1 - norms(name, sample(name, 6, d, device)))
     assert stats.kstest(depths, stats.expon.cdf).pvalue > 1e-4
@@ -104,7 +110,7 @@ def test_the_cubes_grid_is_symmetric(device):
         def grid(self, rows, d):
             return torch.tensor([[0.0, 2**23 - 1, 2**23, 2**24 - 1]], device=device)
 
-    [values] = DRAWS["uniform_linf"](Ends(), 1, 4, 1.0).tolist()
+    [values] = perturbation_of(UniformLinf(1.0), 4, device).draw(Ends(), 1).tolist()
     assert values == [-1 + 2**-24, -(2**-24), 2**-24, 1 - 2**-24]
 
 
@@ -123,8 +129,8 @@ def test_cutting_a_stage_into_pieces_changes_nothing(name, device):
     rows = block_rows(d)
     cuts = [Piece(3, 1, 0, rows), Piece(3, 1, rows, 3 * rows + 17)]
     whole = blocks(measure, Piece(3, 1, 0, 3 * rows + 17), d, device)
-    noise = Noise(measure, 0, torch.device(device))
-    later, earlier = (torch.cat(list(noise.blocks(piece, d))).cpu() for piece in cuts[::-1])
+    noise = VoteNoise(measure, d, 0, torch.device(device))
+    later, earlier = (torch.cat(list(noise.blocks(piece))).cpu() for piece in cuts[::-1])
     assert torch.equal(whole, torch.cat([earlier, later]))
 
 
@@ -138,7 +144,7 @@ def test_no_two_blocks_share_values(device):
         for stage in (0, 1, 2)
         for start in (0, rows, 2**29 * rows)
     ]
-    drawn += [draw(Gaussian(1.0), rows, (4,), 0, device).cpu()]
+    drawn += [perturbed(torch.zeros(rows, 4, device=device), Gaussian(1.0), 0).cpu()]
     pairs = torch.cat(drawn).numpy().view(np.uint64)
     assert len(np.unique(pairs)) == pairs.size
 
@@ -150,7 +156,7 @@ def test_a_piece_must_start_on_a_block(device):
 
 def test_draw_repeats_for_a_number_and_advances_a_generator(device):
     def noise(seed):
-        return draw(Gaussian(1.0), 5, (3, 2), seed, device)
+        return perturbed(torch.zeros(5, 3, 2, device=device), Gaussian(1.0), seed)
 
     assert (noise(1).shape, noise(1).device.type) == ((5, 3, 2), device)
     assert torch.equal(noise(1), noise(1))

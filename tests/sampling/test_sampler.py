@@ -8,7 +8,7 @@ from scipy import stats
 from torch import nn
 
 from raycert.maths.measures import Gaussian
-from raycert.sampling.noise import Noise
+from raycert.sampling.noise import VoteNoise
 from raycert.sampling.sampler import Sampler
 from raycert.work import CellError, Piece
 from tests.sampling.toys import (
@@ -36,7 +36,7 @@ def counted_by_hand(device, pieces=PIECES):
     """The votes of the model that names the largest coordinate."""
     expected = {}
     for piece in pieces:
-        noise = torch.cat(list(Noise(NOISE, 0, torch.device(device)).blocks(piece, 4)))
+        noise = torch.cat(list(VoteNoise(NOISE, 4, 0, torch.device(device)).blocks(piece)))
         expected[piece] = Counter((noise.cpu().numpy() + INPUTS[piece.example]).argmax(1).tolist())
     return expected
 
@@ -78,7 +78,7 @@ def test_small_pieces_share_full_batches():
 @on_each_device
 @pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf])
 def test_one_non_finite_logit_fails_its_example_and_no_other(poison, device):
-    noise = next(Noise(NOISE, 0, torch.device(device)).blocks(Piece(2, 1, 0, 1024), 4))
+    noise = next(VoteNoise(NOISE, 4, 0, torch.device(device)).blocks(Piece(2, 1, 0, 1024)))
     rare = noise[900] + torch.from_numpy(INPUTS[2]).to(device)
 
     def model(x):

@@ -8,7 +8,7 @@ from raycert import InputError, Sweep
 from raycert.sweep import expand
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.model import Model
-from raycert.sweep.noise import Noise
+from raycert.sweep.noise import NoiseEntry
 from raycert.sweep.sweep import Sampling
 
 BASE = {
@@ -101,7 +101,7 @@ def test_every_field_is_on_one_side():
         "sweep": Sweep,
         "dataset": Dataset,
         "model": Model,
-        "noise": Noise,
+        "noise": NoiseEntry,
         "sampling": Sampling,
     }
     fields = {f"{name}.{field}" for name, kind in kinds.items() for field in kind.model_fields}

@@ -9,10 +9,9 @@ import numpy as np
 import pyarrow as pa
 from scipy import special
 
-from raycert.analysis.derive import INTERVAL_TAIL
-from raycert.analysis.schemes import Reals
-from raycert.analysis.votes import Ints
-from raycert.report.curves import Curve
+from raycert.analysis.curves import INTERVAL_TAIL, Curve
+from raycert.maths.numerics import Floats
+from raycert.schemes import Ints
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Envelope:
 
     levels: Sequence[Curve]
 
-    def winners(self, grid: Sequence[float] | Reals) -> Ints:
+    def winners(self, grid: Sequence[float] | Floats) -> Ints:
         """At each radius, the index of the best level: the least noisy of those that tie."""
         return np.asarray(np.argmax([c.certified(grid) / c.cell.examples for c in self.levels], 0))
 

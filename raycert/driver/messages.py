@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from raycert.driver.lane import Lane
+from raycert.driver.cell_jobs import CellJobs
 from raycert.progress import Display, duration
 from raycert.sweep.cells import Cell
 from raycert.work import Preflight
@@ -13,7 +13,7 @@ from raycert.work import Preflight
 class Progress(Display):
     def __init__(self) -> None:
         super().__init__()
-        self._lanes: list[Lane] = []
+        self._cells: list[CellJobs] = []
         self._first: tuple[float, int, float] | None = None  # time, draws and share done
 
     def preflight(self, cell: Cell, found: Preflight) -> None:
@@ -25,8 +25,8 @@ class Progress(Display):
             self.tell(f"Warning: {cell.title}: {warning}")
 
     @contextmanager
-    def following(self, lanes: list[Lane]) -> Iterator[None]:
-        self._lanes = lanes
+    def following(self, cells: list[CellJobs]) -> Iterator[None]:
+        self._cells = cells
         done, total = self._examples()
         if done:
             self.tell(f"{done:,} of {total:,} examples x cells are already stored.")
@@ -37,20 +37,20 @@ class Progress(Display):
 
     def update(self) -> None:
         # Rates start at the first votes, so that loading and tuning do not dilute them.
-        if self._first is None and any(lane.draws for lane in self._lanes):
+        if self._first is None and any(jobs.draws for jobs in self._cells):
             self._summary()
         elif self._first and self._is_due:
             self._show(*self._summary())
 
     def _examples(self) -> tuple[int, int]:
-        ledgers = [lane.ledger for lane in self._lanes]
-        done = sum(ledger.done for ledger in ledgers)
-        return done, done + sum(ledger.left + len(ledger.failures) for ledger in ledgers)
+        backlogs = [jobs.backlog for jobs in self._cells]
+        done = sum(backlog.done for backlog in backlogs)
+        return done, done + sum(backlog.left + len(backlog.failures) for backlog in backlogs)
 
     def _summary(self) -> tuple[float, str]:
         done, total = self._examples()
-        now, draws = time.monotonic(), sum(lane.draws for lane in self._lanes)
-        share = 1 - sum(lane.examples_left for lane in self._lanes) / total
+        now, draws = time.monotonic(), sum(jobs.draws for jobs in self._cells)
+        share = 1 - sum(jobs.examples_left for jobs in self._cells) / total
         self._first = self._first or (now, draws, share)
         began, first_draws, first_share = self._first
         text = f"{done:,}/{total:,} examples x cells"

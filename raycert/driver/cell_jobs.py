@@ -1,33 +1,34 @@
 """The jobs of one cell: its preflight, units of a few seconds each, and retries."""
 
+import math
 from collections import Counter, deque
 from dataclasses import replace
 from itertools import groupby
 
 import pyarrow.compute as pc
 
-from raycert.driver.ledger import Ledger
+from raycert.driver.backlog import Backlog
 from raycert.driver.planning import Plan
-from raycert.store.schemas import Failure, Vote
+from raycert.store.schemas import Failure, VoteRow
 from raycert.sweep.cells import Cell
 from raycert.work import CellError, Job, Lost, Outcome, Piece, Preflight, Probe, Sampled, Unit
 
 UNIT_SECONDS = 4.0  # what a lost worker costs at most
 SHORTEST_UNIT_SECONDS = 0.1  # below this, the call itself shows in the cost
 TRIES = 4
-SPLIT = 8
-HOPELESS = 20  # examples that lose every try, with no vote from any, before the cell is given up
+PARTS_OF_A_LOST_UNIT = 8
+MOST_LOST_EXAMPLES = 20  # if so many lose every try, and none has a vote, the cell fails
 
 
-class Lane:
-    def __init__(self, cell: Cell, ledger: Ledger, plan: Plan) -> None:
-        self.cell, self.ledger = cell, ledger
+class CellJobs:
+    def __init__(self, cell: Cell, backlog: Backlog, plan: Plan) -> None:
+        self.cell, self.backlog = cell, backlog
         self.preflight: Preflight | None = None
         self.error: str | None = None
         self.in_flight = 0
         self.draws = 0
         self._plan = plan
-        self._left_at_first = ledger.left
+        self._left_at_first = backlog.left
         self._retries: deque[tuple[Piece, ...]] = deque()
         self._losses: Counter[tuple[Piece, ...]] = Counter()
         self._given_up = 0
@@ -36,57 +37,57 @@ class Lane:
 
     @property
     def finished(self) -> bool:
-        return not self.in_flight and (self.error is not None or not self.ledger.left)
+        return not self.in_flight and (self.error is not None or not self.backlog.left)
 
     @property
     def has_votes(self) -> bool:
-        return bool(self.draws or self.ledger.done)
+        return bool(self.draws or self.backlog.done)
 
     @property
     def examples_left(self) -> float:
         """In fractions of an example, so that progress shows while a long one is sampled."""
         if self.error is not None:
             return 0
-        if self.ledger.scheme.adaptive:
-            return self.ledger.left - self.ledger.underway / 2
-        unseen = self._left_at_first - self.draws / self.ledger.scheme.typical_draws
-        return min(self.ledger.left, max(unseen, 0))
+        if self.backlog.scheme.stops_early:
+            return self.backlog.left - self.backlog.underway / 2
+        unseen = self._left_at_first - self.draws / self.backlog.scheme.typical_draws
+        return min(self.backlog.left, max(unseen, 0))
 
     @property
     def failures(self) -> list[Failure]:
         reasons: dict[int | None, str] = {None: self.error} if self.error else {}
-        reasons.update(sorted(self.ledger.failures.items()))
+        reasons.update(sorted(self.backlog.failures.items()))
         return [Failure(self.cell.id, self.cell.name, *failed) for failed in reasons.items()]
 
     def has_job(self) -> bool:
-        if self.error is not None or not self.ledger.left:
+        if self.error is not None or not self.backlog.left:
             return False
         if self.preflight is None:
             return not self.in_flight
-        return bool(self._retries) or self.ledger.has_pieces()
+        return bool(self._retries) or self.backlog.has_pieces()
 
     def next_job(self, workers: int, draws_ahead: int) -> Job:
         """Call only when `has_job`."""
         self.in_flight += 1
         if self.preflight is None:
-            # Each retry takes another share of them, lest one poisonous input fail the whole cell.
+            # Each retry takes another share of them, so that one bad input cannot fail the cell.
             lost, examples = self._losses[()], self._plan.preflight_examples
             share = examples[lost - 1 :: TRIES - 1] if lost else ()
             return Probe(self.cell, share or examples, draws_ahead)
         if self._retries:
             return Unit(self.cell, self._retries.popleft(), draws_ahead)
         # Units shrink towards the end, so that no worker is left to finish alone.
-        fair = max(self.ledger.draws_at_hand() / workers, self._rate * SHORTEST_UNIT_SECONDS)
+        fair = max(self.backlog.draws_at_hand() / workers, self._rate * SHORTEST_UNIT_SECONDS)
         draws = max(min(self._rate * self._seconds, fair), self.preflight.batch_size)
-        return Unit(self.cell, self.ledger.take(int(draws)), draws_ahead)
+        return Unit(self.cell, self.backlog.take(int(draws)), draws_ahead)
 
-    def settle(self, outcome: Outcome) -> list[Vote]:
+    def settle(self, outcome: Outcome) -> list[VoteRow]:
         """Take in how a job ended, and return the stages that it made whole."""
         self.in_flight -= 1
         job, result = outcome
         if isinstance(result, Sampled):
             self._pace(result)
-            return self.ledger.record(result)
+            return self.backlog.record(result)
         if isinstance(result, Preflight):
             self.preflight, self._rate = result, result.draws_per_second
             # From here on, every worker is held to what this one found.
@@ -112,7 +113,7 @@ class Lane:
         """Split a lost unit until an input stands alone, so that its neighbours take no blame."""
         examples = [tuple(own) for _, own in groupby(pieces, lambda piece: piece.example)]
         if len(examples) > 1:
-            size = -(-len(examples) // SPLIT)
+            size = math.ceil(len(examples) / PARTS_OF_A_LOST_UNIT)
             groups = (examples[first : first + size] for first in range(0, len(examples), size))
             self._retries.extendleft(sum(group, ()) for group in groups)
             return
@@ -122,9 +123,9 @@ class Lane:
         elif not pieces:
             self.error = f"the preflight failed {TRIES} times: {reason}"
         else:
-            self.ledger.set_aside(pieces[0].example, f"failed {TRIES} times: {reason}")
+            self.backlog.set_aside(pieces[0].example, f"failed {TRIES} times: {reason}")
             self._given_up += 1
-            if self._given_up >= HOPELESS and not self.has_votes:
+            if self._given_up >= MOST_LOST_EXAMPLES and not self.has_votes:
                 self.error = f"every example so far has failed: {reason}"
 
 

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from raycert.analysis.derive import CellResults
+from raycert.analysis.votes import counts_of
 from raycert.driver.parts import Parts
 from raycert.store import schemas
-from raycert.store.schemas import Vote
+from raycert.store.schemas import VoteRow
 from raycert.work import Piece, Sampled, block_rows
 
 MAX_PIECES = 1024  # each may cost a worker the loading of an input
@@ -18,10 +19,10 @@ MAX_PIECES = 1024  # each may cost a worker the loading of an input
 @dataclass
 class _Underway:
     input_digest: str
-    stages: dict[int, Vote]
+    stages: dict[int, VoteRow]
     awaited: set[int] = field(default_factory=set)  # stages that are queued or being sampled
 
-    def completes_round(self, vote: Vote) -> bool:
+    def completes_round(self, vote: VoteRow) -> bool:
         """Take in a stage, and tell whether it was the last one awaited."""
         if vote.stage not in self.awaited:
             return False
@@ -30,7 +31,7 @@ class _Underway:
         return not self.awaited
 
 
-class Ledger:
+class Backlog:
     """Hands out pieces, and turns their tallies into whole stages. Holds only open examples."""
 
     def __init__(self, stored: CellResults, plan: pa.Table, parts: Parts) -> None:
@@ -81,9 +82,9 @@ class Ledger:
             draws -= piece.stop - piece.start
         return tuple(sorted(pieces))
 
-    def record(self, sampled: Sampled) -> list[Vote]:
+    def record(self, sampled: Sampled) -> list[VoteRow]:
         """The stages that are now whole. Queues what the scheme wants next for their examples."""
-        votes, ripe = [], []
+        votes, answered = [], []
         for tally in sampled.tallies:
             part = tally.as_vote(self._cell_id, sampled.device)
             state = self._underway.get(part.example)
@@ -92,10 +93,10 @@ class Ledger:
             elif vote := self._parts.add(part, self.scheme.stages[part.stage]):
                 votes.append(vote)
                 if state and state.completes_round(vote):
-                    ripe.append(vote.example)
+                    answered.append(vote.example)
         for example, reason in sampled.failures.items():
             self.set_aside(example, reason)
-        self._advance(sorted(example for example in ripe if example in self._underway))
+        self._advance(sorted(example for example in answered if example in self._underway))
         return votes
 
     def set_aside(self, example: int, reason: str) -> None:
@@ -117,7 +118,8 @@ class Ledger:
         if not examples:
             return
         rows = [vote for e in examples for _, vote in sorted(self._underway[e].stages.items())]
-        done = set(self.scheme.done(schemas.from_rows(rows, schemas.VOTES), self._certify).tolist())
+        votes = counts_of(schemas.from_rows(rows, schemas.VOTES))
+        done = set(self.scheme.done(votes, self._certify).tolist())
         self.done += len(done)
         for example in examples:
             if example in done:

@@ -1,0 +1,131 @@
+"""Certified accuracy at every radius, for one cell under one certificate in one norm.
+
+This is the one place that counts certified examples: for tables, figures and the gate alike.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from raycert.maths import confidence
+from raycert.maths.numerics import Bools, Floats
+from raycert.schemes import Ints
+from raycert.store.manifest import CellRecord, LogRecord
+
+NOT_CORRECT = -1.0  # the radius of a wrong answer or an abstention: below any that is asked about
+INTERVAL_TAIL = 0.025  # `ci_low` to `ci_high` is a two-sided 95% interval
+
+
+class Entry(NamedTuple):
+    radius: float
+    certified: int
+    certified_accuracy: float
+    ci_low: float
+    ci_high: float
+    lower_bound: bool  # whether more draws could raise it
+    out_of_reach: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    cell: CellRecord | LogRecord
+    plan: pa.Table  # example, label and input_digest (which a log lacks), sorted by example
+    certificate: str
+    norm: str
+    alpha: float | None
+    examples: Ints  # those that are done, in order
+    radii: Floats  # of each of them
+    abstained: int | None  # None for votes that stopped early, which do not tell
+    bound: str | None = None
+    p_lower: Floats | None = None
+    reach: float | None = None  # the largest radius that n could certify
+    vacuous: str | None = None  # why the certificate gives radius 0 under this noise, if it does
+    stopped_for: tuple[float, ...] | None = None  # the radii that sampling stopped early for
+    # Published tables count `radius >= r`. raycert's own radii certify only what is under them.
+    counts_equal_radius: bool = False
+    run: str = ""  # its name in a report
+
+    @property
+    def imported(self) -> bool:
+        return isinstance(self.cell, LogRecord)
+
+    @property
+    def stopped_early(self) -> bool:
+        return self.stopped_for is not None
+
+    @property
+    def missing(self) -> int:
+        return self.cell.examples - len(self.radii)
+
+    @property
+    def average_radius(self) -> float:
+        """Over the planned examples, with 0 for each that is not certified."""
+        return float(np.maximum(self.radii, 0).sum() / self.cell.examples)
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        return {
+            "run": self.run,
+            "dataset": self.cell.dataset or "",
+            "model": self.cell.model,
+            "noise": self.cell.noise_name,
+            "certificate": self.certificate,
+        }
+
+    @property
+    def names(self) -> dict[str, Any]:
+        """The columns that say what a row of `certificates` or `accuracy` is about."""
+        cell = self.cell.model_dump(
+            include={"cell_id", "model", "measure", "scale", "std", "scheme"}
+        )
+        return cell | {
+            name: getattr(self, name) for name in ("certificate", "norm", "alpha", "bound")
+        }
+
+    def holds(self, radius: float) -> Bools:
+        """Whether each example that is done is certified at this radius."""
+        return self.radii >= radius if self.counts_equal_radius else self.radii > radius
+
+    def certified(self, grid: Sequence[float] | Floats) -> Ints:
+        """How many examples `holds` is true of, at each radius."""
+        under = np.searchsorted(self._sorted, grid, "left" if self.counts_equal_radius else "right")
+        return np.asarray(len(self.radii) - under)
+
+    def columns(self, grid: Sequence[float] | Floats) -> dict[str, Any]:
+        """An array for each field of `Entry`. Intervals allow any outcome of missing examples."""
+        certified, planned, radii = self.certified(grid), self.cell.examples, np.asarray(grid)
+        return {
+            "radius": radii,
+            "certified": certified,
+            "certified_accuracy": certified / planned,
+            "ci_low": confidence.lower(certified, planned, INTERVAL_TAIL),
+            "ci_high": confidence.upper(certified + self.missing, planned, INTERVAL_TAIL),
+            "lower_bound": ~np.isin(radii, radii if self.stopped_for is None else self.stopped_for),
+            "out_of_reach": (radii >= (np.inf if self.reach is None else self.reach))
+            & (certified == 0),
+        }
+
+    def entries(self, grid: Sequence[float]) -> list[Entry]:
+        columns = (column.tolist() for column in self.columns(grid).values())
+        return [Entry(*row) for row in zip(*columns, strict=True)]
+
+    @cached_property
+    def _sorted(self) -> Floats:
+        return np.sort(self.radii)
+
+
+def varying(curves: Sequence[Curve]) -> list[str]:
+    """The labels that tell these curves apart. A run is named only where nothing else would."""
+    names = [name for name in curves[0].labels if len({c.labels[name] for c in curves}) > 1]
+    models = {(curve.cell.model, curve.run) for curve in curves}
+    if len(models) == len({model for model, _ in models}):
+        return [name for name in names if name != "run"]
+    return names
+
+
+def name_of(curve: Curve, labels: Sequence[str]) -> str:
+    return ", ".join(filter(None, (curve.labels[label] for label in labels)))
