@@ -62,7 +62,7 @@ def certify(
     sampling = _checked(Sampling, n0=n0, n=n, seed=_seed(seed))
     scheme = Fixed(noise, inputs[0].size, sampling.n0, sampling.n)
     votes = _votes(model, inputs, noise, scheme.stages, sampling.seed, batch_size)
-    found, question = scheme.evidence(counts_of(votes), asked), asked.questions[0]
+    found, question = scheme.evidence(counts_of(votes), asked), scheme.questions(asked)[0]
     radius = certificates.radius(
         question.certificate, noise, scheme.d, question.q, found.p_lower, found.p_upper
     )

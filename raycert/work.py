@@ -101,6 +101,7 @@ class Unit:
 class Identity:
     state: str  # as in `Cell`
     behaviour: Behaviour
+    written: frozenset[str] = frozenset()  # files in `args` that the model changes, such as a log
 
 
 @dataclass(frozen=True)

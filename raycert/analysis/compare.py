@@ -69,7 +69,15 @@ def envelopes(curves: Sequence[Curve]) -> list[Envelope]:
     for curve in curves:
         cell = curve.cell
         if cell.scale is not None and not curve.vacuous:
-            key = curve.run, cell.dataset, cell.model, cell.measure, curve.certificate, curve.norm
+            noise = cell.measure, *cell.options.items()
+            key = (
+                curve.run,
+                cell.dataset,
+                cell.model,
+                noise,
+                curve.labels["certificate"],
+                curve.norm,
+            )
             groups[key].append(curve)
     return [
         Envelope(sorted(levels, key=lambda curve: curve.cell.scale or 0))
@@ -90,7 +98,8 @@ def pairs(curves: Sequence[Curve]) -> list[Pair]:
     for subset in subsets([curve for curve in curves if not curve.missing]):
         first: dict[tuple[str, ...], Curve] = {}
         for curve in subset:
-            key = "" if only_two else curve.labels["noise"], curve.certificate, curve.norm
+            noise = "" if only_two else curve.labels["noise"]
+            key = noise, curve.labels["certificate"], curve.norm
             baseline = first.setdefault(key, curve)
             if (curve.run, curve.cell.model) != (baseline.run, baseline.cell.model):
                 found.append(Pair(curve, baseline))

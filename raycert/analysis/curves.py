@@ -41,6 +41,7 @@ class Curve:
     radii: Floats  # of each of them
     abstained: int | None  # None for votes that stopped early, which do not tell
     bound: str | None = None
+    within_bounds: bool = False  # whether the radii hold only for attacks within the data's bounds
     p_lower: Floats | None = None
     reach: float | None = None  # the largest radius that n could certify
     vacuous: str | None = None  # why the certificate gives radius 0 under this noise, if it does
@@ -73,18 +74,15 @@ class Curve:
             "dataset": self.cell.dataset or "",
             "model": self.cell.model,
             "noise": self.cell.noise_name,
-            "certificate": self.certificate,
+            "certificate": self.certificate + (" within bounds" if self.within_bounds else ""),
         }
 
     @property
     def names(self) -> dict[str, Any]:
         """The columns that say what a row of `certificates` or `accuracy` is about."""
-        cell = self.cell.model_dump(
-            include={"cell_id", "model", "measure", "scale", "std", "scheme"}
-        )
-        return cell | {
-            name: getattr(self, name) for name in ("certificate", "norm", "alpha", "bound")
-        }
+        of_cell = "cell_id", "model", "measure", "scale", "std", "levels", "scheme"
+        own = "certificate", "norm", "alpha", "bound", "within_bounds"
+        return {n: getattr(self.cell, n) for n in of_cell} | {n: getattr(self, n) for n in own}
 
     def holds(self, radius: float) -> Bools:
         """Whether each example that is done is certified at this radius."""

@@ -13,7 +13,7 @@ from raycert.analysis.source import Source, outcomes
 from raycert.analysis.votes import counts_of
 from raycert.maths import certificates
 from raycert.maths.norms import norm_name
-from raycert.maths.numerics import Bools, Floats
+from raycert.maths.numerics import Bools, Floats, complement
 from raycert.maths.stopping import Question
 from raycert.schemes import Counts, Evidence, Ints, Scheme
 from raycert.store import schemas
@@ -73,16 +73,20 @@ class CellResults(Source):
 
     @cached_property
     def _questions(self) -> dict[tuple[str, str], Question]:
-        return {(asked.certificate, norm_name(asked.q)): asked for asked in self.certify.questions}
+        questions = self.scheme.questions(self.certify)
+        return {(asked.certificate, norm_name(asked.q)): asked for asked in questions}
 
     def _theorems(self, asked: Question) -> list[Question]:
-        names = self.sampled_for.certificates if asked.certificate == BEST else [asked.certificate]
-        return [replace(asked, certificate=name) for name in names]
+        if asked.certificate != BEST:
+            return [asked]
+        return [replace(asked, certificate=name) for name in self.sampled_for.certificates]
 
     def _radii(self, asked: Question, shares: Floats | None = None) -> Floats:
         """From each example's bounds, unless `shares` are to stand in for them."""
         bounds = (
-            (self.evidence.p_lower, self.evidence.p_upper) if shares is None else (shares, None)
+            (self.evidence.p_lower, self.evidence.p_upper)
+            if shares is None
+            else (shares, complement(shares))
         )
         # All certificates rest on the same two bounds, so taking the largest costs no alpha.
         return np.asarray(np.max([self.scheme.radii(q, *bounds) for q in self._theorems(asked)], 0))
@@ -105,11 +109,12 @@ class CellResults(Source):
             self.plan,
             asked.certificate,
             norm_name(asked.q),
-            self.certify.alpha,
+            0.0 if scheme.is_certain else self.certify.alpha,
             examples=self.done,
             radii=np.where(correct, radii, NOT_CORRECT),
             abstained=None if scheme.stops_early else int((~established).sum()),
-            bound=self.certify.bound,
+            bound="exact" if scheme.is_certain else self.certify.bound,
+            within_bounds=self.certify.within_bounds,
             p_lower=np.where(correct, self.evidence.p_lower, np.nan),
             reach=max(scheme.reach(each, self.certify) for each in theorems),
             vacuous=reasons[0] if all(reasons) else None,
@@ -120,7 +125,13 @@ class CellResults(Source):
         """The radii of this question that sampling settled. At others, more draws could gain."""
         then, now = self.sampled_for, self.certify
         same_bounds = (then.alpha, then.bound) == (now.alpha, now.bound)
-        if same_bounds and asked.certificate in (*then.certificates, BEST):
+        same_threat = then.within_bounds == now.within_bounds or asked.q != 1
+        same_theorems = all(
+            each.certificate in then.certificates
+            and self.scheme.stopped_by_theorem(each, self.evidence, now)
+            for each in self._theorems(asked)
+        )
+        if same_bounds and same_threat and same_theorems:
             return then.radii.get(norm_name(asked.q), ())
         return ()
 

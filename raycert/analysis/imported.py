@@ -59,5 +59,6 @@ class LogResults(Source):
             radii=np.where(correct, self.rows["radius"].to_numpy(), NOT_CORRECT),
             abstained=None if self.cell.lower_bounds else self.rows["prediction"].null_count,
             stopped_for=() if self.cell.lower_bounds else None,
+            within_bounds=self.cell.within_bounds,
             counts_equal_radius=not self.cell.open_ball,
         )

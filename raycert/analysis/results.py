@@ -56,8 +56,10 @@ class Results:
 
     @cached_property
     def cells(self) -> pa.Table:
-        rows = [cell.model_dump() | {"warnings": cell.all_warnings} for cell in self.manifest.cells]
-        rows += [log.model_dump() for log in self.manifest.logs]
+        rows = [
+            record.model_dump() | {"warnings": record.all_warnings, "levels": record.levels}
+            for record in (*self.manifest.cells, *self.manifest.logs)
+        ]
         return pa.Table.from_pylist(rows, schemas.CELLS)
 
     @cached_property
@@ -81,6 +83,12 @@ class Results:
     def pending(self) -> list[Pending]:
         """Submits since the one that these results rest on."""
         return read_pending(self.store)
+
+    @cached_property
+    def has_unchecked_votes(self) -> bool:
+        """As when one run is copied over another, whose votes may be another model's."""
+        checked = self.manifest.attempts
+        return checked is not None and not self.store.attempts_with_votes() <= set(checked)
 
     @property
     def complete(self) -> bool:

@@ -43,7 +43,9 @@ def check(
     """
     if not 0.5 <= confidence < 1:
         raise InputError("--confidence must be at least 0.5 and under 1: 0.95 is usual")
-    questions = Questions(flags["alpha"], flags["certificate"], (norm,), (repr(radius),))
+    questions = Questions(
+        flags["alpha"], flags["certificate"], (norm,), (repr(radius),), flags["within_bounds"]
+    )
     report = Report(questions.put_to([read_results(run)]), selection_of(flags))
     verdict, lines = sign_off(report, Gate(radius, min_accuracy, confidence))
     for line in lines:

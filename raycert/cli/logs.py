@@ -91,7 +91,8 @@ def export(
             f"to choose among: {some([cell.title for cell in cells], most=20)}"
         )
     (chosen_norm,) = results.manifest.certify.radii
-    names = file_names(cells, chosen_norm)
+    within_bounds = any(curve.within_bounds for curve in report.curves)
+    names = file_names(cells, f"{chosen_norm}_within_bounds" if within_bounds else chosen_norm)
     for (_, found), name in zip(report.sources, names, strict=True):
         text = log_of(results, found)
         if output is None:
@@ -132,7 +133,9 @@ def _preferred(name: str, held: tuple[str, ...]) -> str:
 
 
 def _warn_of_what_scripts_miss(report: Report) -> None:
-    for certificate, norm in dict.fromkeys((c.certificate, c.norm) for c in report.curves):
+    for certificate, norm in dict.fromkeys(
+        (c.labels["certificate"], c.norm) for c in report.curves
+    ):
         warn(f"The radii are {norm} radii, by the certificate {certificate}.")
     if any(curve.stopped_early for curve in report.curves):
         warn("Adaptive sampling makes them lower bounds, and -1 means only 'not certified'.")

@@ -51,6 +51,13 @@ cell_options = _together(
         "--scale", multiple=True, type=number, metavar="X", help="Only this sigma, r or b."
     ),
     click.option("--std", multiple=True, type=number, metavar="X", help="Only this noise std."),
+    click.option(
+        "--levels",
+        multiple=True,
+        type=click.IntRange(0),
+        metavar="Q",
+        help="Only noise with these levels. 0 stands for none.",
+    ),
 )
 bound_options = _together(
     click.option("--alpha", metavar="A", help="The chance of a false certificate, per input."),
@@ -60,6 +67,11 @@ bound_options = _together(
         metavar="C",
         help="tv, neyman_pearson, kl, renyi, hockey_stick, or best: the largest of the sweep's "
         "(repeatable).",
+    ),
+    click.option(
+        "--within-bounds/--no-within-bounds",
+        default=None,
+        help="Whether the attacker must stay within the data's bounds, which raises l1 radii.",
     ),
 )
 radius_options = _together(
@@ -74,8 +86,12 @@ radius_options = _together(
 
 
 def selection_of(flags: dict[str, Any]) -> Selection:
-    return Selection(flags["model"], flags["measure"], flags["scale"], flags["std"])
+    return Selection(
+        flags["model"], flags["measure"], flags["scale"], flags["std"], flags["levels"]
+    )
 
 
 def questions_of(flags: dict[str, Any]) -> Questions:
-    return Questions(flags["alpha"], flags["certificate"], flags["norm"], flags["radii"])
+    return Questions(
+        flags["alpha"], flags["certificate"], flags["norm"], flags["radii"], flags["within_bounds"]
+    )

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from itertools import groupby
 
 import click
 
@@ -9,7 +10,6 @@ from raycert.cli.show import terminal_width
 from raycert.driver import advice
 from raycert.driver.forecast import Forecast, forecast, probe
 from raycert.driver.planning import Plan, make_plan
-from raycert.maths.norms import norm_name
 from raycert.progress import duration
 from raycert.report import terminal
 from raycert.report.table import Row, Table, Value
@@ -44,6 +44,8 @@ def plan(sweep: str, probing: bool) -> None:
 
 def _work(planned: Plan, ahead: list[Forecast]) -> Table:
     sampling, first = planned.sweep.sampling, planned.cells[0]
+    schemes = dict.fromkeys(scheme.name for scheme in planned.schemes.values())
+    most_draws = max(scheme.n for scheme in planned.schemes.values())
     about = "about " if any(cell.scheme.stops_early for cell in planned.cells) else ""
     notes = [f"{counted(sum(a.draws for a in ahead), 'draw')} left: one forward pass each."]
     if about:
@@ -52,8 +54,8 @@ def _work(planned: Plan, ahead: list[Forecast]) -> Table:
         notes.append("A builder that brings its own weights is assumed to bring the same again.")
     return Table(
         f"{counted(len(ahead), 'cell')} x {counted(len(planned.examples), 'example')}",
-        f"{first.dataset.title}, shape {'x'.join(map(str, first.shape))}, {sampling.scheme} "
-        f"sampling, n = {sampling.n:,}, into {planned.sweep.output}",
+        f"{first.dataset.title}, shape {'x'.join(map(str, first.shape))}, {' and '.join(schemes)} "
+        f"sampling, n = {most_draws:,}, into {planned.sweep.output}",
         ["model", "noise"],
         ["std", "examples done", "draws left"],
         [
@@ -68,12 +70,13 @@ def _reach(planned: Plan) -> Table:
     certify = planned.sweep.certify
     rows = []
     for noise_name, scheme in planned.schemes.items():
-        for name in certify.certificates:
-            asked = (question for question in certify.questions if question.certificate == name)
-            radii = [rounded_down(scheme.reach(q, certify)) for q in asked]
+        for name, asked in groupby(scheme.questions(certify), lambda each: each.certificate):
+            radii = [rounded_down(scheme.reach(question, certify)) for question in asked]
             rows.append(Row([noise_name, name], list(map(Value, radii))))
-    norms = list(dict.fromkeys(norm_name(question.q) for question in certify.questions))
+    norms = list(certify.radii)
     subtitle = f"if every vote agrees, at alpha = {certify.alpha:g}"
+    if certify.within_bounds:
+        subtitle += ", for an attacker within the data's bounds"
     return Table("Largest certifiable radius", subtitle, ["noise", "certificate"], norms, rows)
 
 

@@ -10,6 +10,7 @@ from raycert.analysis.results import read_results
 from raycert.cli.verdict import NO_VERDICT, VerdictCommand
 from raycert.driver.rebuilding import sweep_of
 from raycert.errors import InputError
+from raycert.gate import changes_since
 from raycert.report.wording import counted, percent, printable
 from raycert.sampling.agreement import FALSE_ALARM
 
@@ -54,6 +55,8 @@ def verify(
     for line in (line for cell in found for line in _cell_lines(cell)):
         click.echo(printable(line))
     click.echo(_coverage(found))
+    for warning in () if file else changes_since(results):
+        click.echo(printable(warning))
     if any(cell.disagreements for cell in found):
         return DISAGREES
     return NO_VERDICT if any(cell.obstacle for cell in found) else AGREES

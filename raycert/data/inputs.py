@@ -9,9 +9,7 @@ from PIL import Image
 from raycert.data.decoding import channels_first, resize_and_crop
 from raycert.data.examples import Indices
 from raycert.errors import InputError
-from raycert.sweep.dataset import Dataset
-
-_ROUNDING = 1e-5  # values may pass the bounds by this share of their width
+from raycert.sweep.dataset import BOUNDS_TOLERANCE, Dataset
 
 
 def scaled(raw: NDArray[Any], bounds: tuple[float, float]) -> NDArray[np.float32]:
@@ -30,7 +28,7 @@ def as_inputs(
     """A batch of stored examples in float32, channels first, and within the bounds."""
     x = scaled(shaped(raw, spec, layout, where), spec.bounds)
     low, high = spec.bounds
-    tolerance = _ROUNDING * (high - low)
+    tolerance = BOUNDS_TOLERANCE * (high - low)
     if not (low - tolerance <= float(x.min()) and float(x.max()) <= high + tolerance):
         raise _bounds_error(x, indices, spec.bounds, where)
     return x

@@ -17,7 +17,7 @@ def out_of_reach(plan: Plan) -> Iterator[str]:
     certify, vacuous = plan.sweep.certify, set()
     for noise_name, scheme in plan.schemes.items():
         alike: dict[str, list[str]] = {}
-        for asked in certify.questions:
+        for asked in scheme.questions(certify):
             if reason := certificates.why_vacuous(asked.certificate, scheme.measure):
                 vacuous.add(reason)
             elif shortfall := _shortfall(scheme, asked, certify):

@@ -41,6 +41,7 @@ def _built(plan: Plan, workers: Workers) -> tuple[Plan, dict[str, str]]:
         if isinstance(answer, Identity):
             state = answer.state if cell.is_opaque else None
             cell = replace(cell, state=state, behaviour=answer.behaviour)
+            cell = replace(cell, digests=tuple(d.without(answer.written) for d in cell.digests))
         elif answer is not None:
             errors[cell.id] = str(answer)
         cells.append(cell)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from raycert.store.manifest import CellRecord, Manifest
 from raycert.store.store import Store
 from raycert.sweep import expand, named_files
 from raycert.sweep.cells import Cell
+from raycert.sweep.dataset import widest_move
 from raycert.sweep.sweep import Sweep, mistake
 
 MAX_EXAMPLES_BY_CELLS = 20_000_000
@@ -33,7 +34,12 @@ class Plan:
     @property
     def schemes(self) -> dict[str, Scheme]:
         """That of each noise, by the noise's name."""
-        return {cell.noise_name: cell.scheme for cell in self.cells}
+        return {cell.noise_name: replace(cell.scheme, width=self.width) for cell in self.cells}
+
+    @property
+    def width(self) -> float:
+        is_8_bit = self.survey is not None and self.survey.is_8_bit
+        return widest_move(self.sweep.dataset.bounds, is_8_bit=is_8_bit)
 
     @property
     def preflight_examples(self) -> tuple[int, ...]:
@@ -45,7 +51,8 @@ class Plan:
     @property
     def warnings(self) -> list[str]:
         """About the planned examples."""
-        return list(filter(None, [self.survey.skew, self.survey.copies])) if self.survey else []
+        survey = self.survey
+        return list(filter(None, [survey.skew, survey.gaps, survey.copies])) if survey else []
 
     def manifest(
         self, plan_name: str, earlier: Mapping[str, CellRecord], has_votes: Callable[[str], bool]
@@ -70,14 +77,15 @@ class Plan:
             certify=self.sweep.certify,
             sampled_for=self.sweep.certify,
             sweep=self.sweep.model_dump(mode="json", exclude_defaults=True),
+            local_files=expand.local_files(self.sweep, self.cells),
         )
 
     @property
     def _dataset_facts(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {"examples": len(self.examples)}
+        facts: dict[str, Any] = {"examples": len(self.examples), "width": self.width}
         if survey := self.survey:
             facts |= {"dataset_files": survey.files, "dataset_size": survey.size}
-            facts |= {"skew": survey.skew, "copies": survey.copies}
+            facts |= {"skew": survey.skew, "gaps": survey.gaps, "copies": survey.copies}
         return facts
 
 
@@ -147,7 +155,7 @@ def facts_of(cell: Cell) -> dict[str, Any]:
         "dataset": cell.dataset.title,
         "model": cell.name,
         "weights_sha256": cell.weights_sha256,
-        "weights_file": cell.model.weights,
+        "code_sha256": cell.digests[0].source,
         "files": cell.files,
         "measure": cell.measure.name,
         "scale": cell.measure.scale,

@@ -34,7 +34,9 @@ class Recorder:
         self._store, self._tell = store, tell
         self._records = {record.cell_id: record for record in manifest.cells}
         self._attempt = _new_attempt(manifest, replayed_draws)
-        self._manifest = manifest.model_copy(update={"submitted": self._attempt["started"]})
+        attempts = (*(manifest.attempts or ()), self._attempt["id"])
+        own = {"submitted": self._attempt["started"], "attempts": attempts}
+        self._manifest = manifest.model_copy(update=own)
         self._journal = Journal(store, self._attempt["id"])
         self._arrived: list[VoteRow] = []
         self._stored: dict[str, list[Any]] = {}

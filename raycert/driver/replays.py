@@ -23,6 +23,7 @@ class StoredVotes:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.attempts = store.attempts_with_votes()  # first, so that all of theirs are read
         self.whole = by_cell(once_each(store.votes()))
         self._parts = by_cell(once_each(store.parts()))
 

@@ -64,6 +64,7 @@ def _begin(
     records, stored = earlier_records(store), StoredVotes(store)
     plan, errors, replayed_draws = identified(plan, records, stored, workers, progress.tell)
     manifest = plan.manifest(store.write_plan(plan.examples), records, stored.has_votes)
+    manifest = manifest.model_copy(update={"attempts": tuple(sorted(stored.attempts))})
     del stored  # the recorder reads the votes again, and a large run's should be held once
 
     recorder = Recorder(store, manifest, replayed_draws, progress.tell)

@@ -71,7 +71,7 @@ class Gate:
     def _bounds_if_independent(self, curve: Curve) -> tuple[float, float]:
         """Missing examples count against a pass, and against a failure too."""
         (certified,) = curve.certified([self.radius])
-        risk, alpha = 1 - self.confidence, curve.alpha or LOG_ALPHA
+        risk, alpha = 1 - self.confidence, LOG_ALPHA if curve.alpha is None else curve.alpha
         planned, missing = curve.cell.examples, curve.missing
         # If a share s of inputs is robust, an input is certified with chance <= s + alpha (1 - s).
         low = (float(confidence.lower(certified, planned, risk)) - alpha) / (1 - alpha)
@@ -94,6 +94,10 @@ def allowance(curve: Curve) -> str:
         return (
             "The confidence covers the choice of test inputs. It takes the log's rounded radii on "
             f"trust, and assumes alpha={LOG_ALPHA:g}, which the log does not record."
+        )
+    if curve.alpha == 0:
+        return (
+            "The confidence covers the choice of test inputs. Exact certificates are never false."
         )
     return (
         "The confidence covers the choice of test inputs, taken as a random sample, and the chance "

@@ -19,12 +19,12 @@ def sign_off(report: Report, gate: Gate) -> tuple[Verdict, list[str]]:
     _refuse_logs_in_other_norms(report)
     findings = _findings(report, gate)
     lines = [
-        f"{verdict.name}: {curve.cell.title}, {curve.certificate}. {why} "
+        f"{verdict.name}: {curve.cell.title}, {curve.labels['certificate']}. {why} "
         + grounds.grounds(results, curve.cell)
         for curve, (verdict, why) in zip(report.curves, findings, strict=True)
     ]
     lines += [*notes.pending(report), *notes.failures(report), *notes.warnings(report)]
-    lines += grounds.replaced_files([found.cell for _, found in report.sources])
+    lines += [*grounds.changes_since(results), *notes.threats(report)]
     lines += dict.fromkeys(map(allowance, report.curves))
 
     verdicts = [finding.verdict for finding in findings]

@@ -44,16 +44,23 @@ def _rows(found: Source) -> pa.Table:
 
 
 def _facts(results: Results, found: Source) -> Facts:
-    if not isinstance(found, CellResults):
-        return found.cell.model_dump()
+    if isinstance(found, LogResults):
+        return found.cell.model_dump() | found.cell.options | {"exact": found.cell.alpha == 0}
+    assert isinstance(found, CellResults)
     (norm,) = found.certify.radii
     cell = found.cell.model_dump()
     return {
         **found.certify.model_dump(),
         **cell,
+        **found.cell.options,
+        "alpha": None if found.scheme.is_certain else found.certify.alpha,
+        "exact": found.scheme.is_certain,
+        "copies": bool(found.cell.copies),
         "norm": norm,
         "open_ball": True,
         "lower_bounds": found.scheme.stops_early,
         "skewed": bool(found.cell.skew),
-        "outdated": found.cell.cell_id in results.failed_cells or bool(results.pending),
+        "outdated": found.cell.cell_id in results.failed_cells
+        or bool(results.pending)
+        or results.has_unchecked_votes,
     }

@@ -26,6 +26,7 @@ MAX_BYTES = 64 * 2**20
 # What each of these facts means for a reader, as a warning on the imported cell.
 WARNINGS = {
     "lower_bounds": "its radii come from adaptive sampling, so its accuracies are lower bounds.",
+    "copies": "many of its examples are copies of each other, so it cannot be signed off.",
     "skewed": "its examples are no sample of the dataset, so it cannot be signed off.",
     "outdated": "it was exported after a later submit had failed or was refused, so it may be "
     "about a former model, and cannot be signed off.",
@@ -64,6 +65,8 @@ class LogToImport:
             )
         record = {
             "cell_id": _cell_id(facts),
+            "options": {"levels": facts["levels"]} if "levels" in facts else {},
+            "alpha": 0.0 if facts.get("exact") else facts["alpha"],
             "warnings": [warning for name, warning in WARNINGS.items() if facts.get(name)],
             "file": self.path.name,
             "file_sha256": hashlib.sha256(content).hexdigest(),

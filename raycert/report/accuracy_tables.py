@@ -182,7 +182,7 @@ def _settings(curve: Curve) -> tuple[str, str, str]:
     draws = ""
     if cell.n:
         draws = f"{cell.scheme} to n={cell.n:,}" if curve.stopped_early else f"n={cell.n:,}"
-    alpha = f"alpha={curve.alpha:g}" if curve.alpha else ""
+    alpha = f"alpha={curve.alpha:g}" if curve.alpha is not None else ""
     return examples or counted(cell.examples, "example"), draws, alpha
 
 

@@ -57,7 +57,7 @@ def _curves(report: Report, intervals: bool) -> Canvas:
             canvas.add_to_legend(styling.name(curve), color=look["color"])
     if "certificate" in varying(report.curves):
         for dashes, alike in _grouped(report.curves, _dashes).items():
-            names = dict.fromkeys(curve.certificate for curve in alike)
+            names = dict.fromkeys(curve.labels["certificate"] for curve in alike)
             canvas.add_to_legend(" or ".join(names), color=MUTED, ls=dashes)
     canvas.caption = _caption(report.curves)
     if intervals:
@@ -221,6 +221,8 @@ def _caption(curves: Sequence[Curve], left_out: Sequence[str] = ()) -> list[str]
         sentences.append("INCOMPLETE: examples with no result count as not certified.")
     if len(subsets(curves)) > 1:
         sentences.append("The curves are not known to share the same examples.")
+    if any(curve.within_bounds for curve in curves) and not left_out:
+        sentences.append("Within bounds: only for attacks that stay within the data's bounds.")
     if any(curve.vacuous for curve in curves) and not left_out:
         sentences.append("kl and renyi give radius 0 under uniform noise.")
     return sentences

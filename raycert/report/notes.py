@@ -28,11 +28,26 @@ def cautions(report: Report) -> list[str]:
 def remarks(report: Report) -> list[str]:
     """How the numbers came about."""
     vacuous = dict.fromkeys(curve.vacuous for curve in report.curves if curve.vacuous)
-    return [*vacuous, *_precision(report), *_savings(report), *_logs(report)]
+    return [*threats(report), *vacuous, *_precision(report), *_savings(report), *_logs(report)]
+
+
+def threats(report: Report) -> Iterator[str]:
+    """What the radii assume of the attacker, beyond the norm."""
+    if any(curve.within_bounds for curve in report.curves):
+        yield "Radii 'within bounds' hold only for attacks that stay within the data's bounds."
+    grids = {curve.cell.noise_name: curve.cell.levels for curve in report.curves}
+    for levels in sorted(filter(None, set(grids.values()))):
+        names = some([name for name in grids if grids[name] == levels], most=3)
+        yield f"Under {names}, inputs and attacks are whole multiples of 1/{levels}."
 
 
 def about_intervals(report: Report) -> list[str]:
     alphas = [curve.alpha for curve in report.curves if curve.alpha is not None]
+    if all(curve.alpha == 0 for curve in report.curves):
+        return [
+            "Intervals are exact 95% (Clopper-Pearson) intervals over the choice of test inputs. "
+            "The certificates themselves are certain."
+        ]
     cost = f" = {max(alphas):g}" if alphas else ""
     points = f"{100 * max(alphas):g} points" if alphas else "100 x alpha points"
     return [
@@ -45,6 +60,11 @@ def about_intervals(report: Report) -> list[str]:
 
 def pending(report: Report) -> Iterator[str]:
     for name, run in report.named_runs.items():
+        if run.has_unchecked_votes:
+            yield (
+                f"UNCHECKED: {name} holds votes that its latest submit did not see, as when one "
+                "run is copied over another. They may be another model's: submit again."
+            )
         if not run.pending:
             continue
         last = run.pending[-1]

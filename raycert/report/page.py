@@ -45,7 +45,10 @@ def render(report: Report, *, intervals: bool) -> str:
         models=list(dict.fromkeys(found.cell.model for _, found in report.sources)),
         progress=f"{done:,} of {planned:,} results are in",
         cautions=notes.cautions(report),
-        alphas=sorted({f"{c.alpha:g}" if c.alpha else unknown_alpha for c in report.curves}),
+        alphas=sorted(
+            {unknown_alpha if c.alpha is None else f"{c.alpha:g}" for c in report.curves}
+        ),
+        threats=list(notes.threats(report)),
         figure=partial(_figure, report, intervals=intervals),
         tables=accuracy_tables.all_tables(report, intervals=intervals),
         about_intervals=notes.about_intervals(report) if intervals else [],
@@ -100,6 +103,8 @@ def _facts_of_cell(found: CellResults) -> dict[str, Any]:
         "dataset": f"{cell.dataset}, {len(found.done):,} of {counted(cell.examples, 'example')} "
         f"done, {counted(cell.dim, 'dimension')}",
         "noise": f"{cell.measure}, {parameter}={cell.scale:g}, std={cell.std:g}",
+        "levels": cell.levels,
+        "files": ", ".join(f"{file.name} (SHA-256 {file.sha256})" for file in cell.files),
         "sampling": f"{cell.scheme}, n={cell.n:,}{selection}, seed {cell.seed}, {cell.precision}, "
         f"{found.certify.bound} bound",
         "work": f"{found.draws:,} forward passes in {found.seconds:,.1f} worker seconds",

@@ -20,6 +20,7 @@ class Questions:
     certificate: tuple[str, ...] = ()
     norm: tuple[str, ...] = ()
     radii: tuple[str, ...] = ()
+    within_bounds: bool | None = None
 
     def put_to(self, runs: Sequence[Results]) -> list[Results]:
         """The same runs, answering these questions. Nothing is written.
@@ -35,6 +36,8 @@ class Questions:
         settings = manifest.certify.model_dump() | {"radii": self._radii(manifest, every)}
         if self.alpha is not None:
             settings["alpha"] = self.alpha
+        if self.within_bounds is not None:
+            settings["within_bounds"] = self.within_bounds
         if self.certificate:
             settings["certificates"] = _split(self.certificate)
         return manifest.model_copy(update={"certify": validated(Certify, settings)})
@@ -47,6 +50,9 @@ class Questions:
         logged = sorted({log.norm for manifest in manifests for log in manifest.logs})
         asked = ["--alpha"] * (self.alpha is not None) + ["--certificate"] * bool(self.certificate)
         asked += [f"--norm {norm}" for norm in self._norms if norm not in logged]
+        has_bounded_log = any(log.within_bounds for each in manifests for log in each.logs)
+        if self.within_bounds is False and has_bounded_log:
+            raise InputError("these logs have radii only for an attacker within the data's bounds")
         if asked:
             raise InputError(
                 f"{asked[0]} needs vote counts, and these imported logs have only "

@@ -62,6 +62,7 @@ def _accuracy_records(report: Report) -> Iterator[Record]:
             "abstention_rate": None if curve.abstained is None else curve.abstained / planned,
             "average_radius": curve.average_radius,
             "radius_limit": curve.reach,
+            **_threat(curve),
         }
         for entry in curve.entries(report.grids[curve.norm]):
             yield about | entry._asdict() | summary
@@ -78,6 +79,7 @@ def _envelope_records(report: Report) -> Iterator[Record]:
                 "certified_accuracy": entries[winner].certified_accuracy,
                 "lower_bound": any(entry.lower_bound for entry in entries),
                 "complete": not any(curve.missing for curve in envelope.levels),
+                **_threat(envelope.levels[0]),
             }
 
 
@@ -88,9 +90,13 @@ def _difference_records(report: Report) -> Iterator[Record]:
             f"baseline_{name}": baseline[name] for name in ("run", "cell_id", "model")
         }
         for found in pair.differences(report.grids[pair.curve.norm]):
-            yield names | found._asdict()
+            yield names | found._asdict() | _threat(pair.curve)
 
 
 def _names(curve: Curve) -> Record:
     cell = {name: getattr(curve.cell, name) for name in CELL_FIELDS}
     return {"run": curve.run, **cell, "certificate": curve.certificate, "norm": curve.norm}
+
+
+def _threat(curve: Curve) -> Record:
+    return {"levels": curve.cell.levels, "within_bounds": curve.within_bounds}

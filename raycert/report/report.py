@@ -23,6 +23,7 @@ class Selection:
     measure: tuple[str, ...] = ()
     scale: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
+    levels: tuple[int, ...] = ()  # 0 stands for noise without levels
 
     def keeps(self, cell: CellRecord | LogRecord) -> bool:
         return all(
@@ -45,7 +46,7 @@ class Selection:
 def _matches(wanted: str | float, found: str | float | None) -> bool:
     if isinstance(wanted, float) and isinstance(found, float):
         return math.isclose(wanted, found, rel_tol=1e-5)  # tables print six digits
-    return wanted == found
+    return wanted == (0 if found is None and isinstance(wanted, int) else found)
 
 
 @dataclass(frozen=True)

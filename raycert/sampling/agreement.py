@@ -4,6 +4,7 @@ Under the same noise, the same classifier repeats its votes, but for those that 
 Under other noise, only a statistical test can tell two classifiers apart.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,8 +32,10 @@ class Comparison(NamedTuple):
 def beyond_rounding(comparisons: Sequence[Comparison], slack: int) -> list[Comparison]:
     """Those whose moved votes rounding does not explain, alone or else all together."""
 
-    def excess(comparison: Comparison) -> int:
-        return comparison.moved - 2 * comparison.unsteady
+    def excess(comparison: Comparison) -> float:
+        # Rounding moves votes both ways, so they nearly cancel. A changed model's do not.
+        unsteady = comparison.unsteady
+        return comparison.moved - 3 * math.sqrt(unsteady) - unsteady / 10
 
     alone = [each for each in comparisons if excess(each) > slack]
     if alone or sum(map(excess, comparisons)) <= slack:

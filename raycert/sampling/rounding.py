@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 CLOSE = 1e-4  # as a share of the leading logits; rounding is usually a hundred times less
-# For each precision, a relative change of an input that moves logits at least as rounding does.
-ROUNDING_STEPS = {"float32": CLOSE, "tf32": 2**-9, "float16": 2**-9, "bfloat16": 2**-6}
+# For each precision, a relative change of an input after which the model rounds afresh.
+ROUNDING_STEPS = {"float32": 1e-5, "tf32": 2**-11, "float16": 2**-11, "bfloat16": 2**-8}
 _TINY = torch.finfo(torch.float32).tiny
 
 

@@ -29,10 +29,10 @@ def spot_checks(
     totals = {example: summed(rows) for example, rows in stages.items()}
 
     if repeatable := [vote for vote in votes if repeats_noise(vote.device)]:
-        deep = list(_whole_stages(repeatable, totals, draws // 2))
+        deep = _split_stages(repeatable, totals, draws // 2)
     else:
         # Fresh draws tell most where both they and the stored ones are many.
-        by_dissent = sorted(totals.values(), key=lambda total: max(total.counts) - total.n)
+        by_dissent = sorted(totals.values(), key=_most_dissent_first)
         each = max(_FEWEST_DRAWS, draws // (2 * _LONG_FRESH_TRIALS))
         deep = [Trial(total, each) for total in by_dissent[:_LONG_FRESH_TRIALS]]
 
@@ -45,14 +45,25 @@ def spot_checks(
     return deep + _spread_over(others, draws // 2)
 
 
-def _whole_stages(votes: list[VoteRow], totals: dict[int, VoteRow], draws: int) -> Iterator[Trial]:
-    """Early stages first: they are short, so fewer of the votes that move cancel each other."""
+def _split_stages(votes: list[VoteRow], totals: dict[int, VoteRow], draws: int) -> list[Trial]:
+    """Short stages, in which few moved votes cancel, and long ones, which show small shifts."""
 
-    def order(vote: VoteRow) -> tuple[int, float]:
+    def early_and_split(vote: VoteRow) -> tuple[int, float]:
         total = totals[vote.example]
         return vote.stage, max(total.counts) / total.n
 
-    for vote in sorted(votes, key=order):
+    short = list(_until_spent(sorted(votes, key=early_and_split), draws // 2))
+    taken = {(trial.stored.example, trial.stored.stage) for trial in short}
+    rest = [vote for vote in votes if (vote.example, vote.stage) not in taken]
+    return [*short, *_until_spent(sorted(rest, key=_most_dissent_first), draws // 2)]
+
+
+def _most_dissent_first(vote: VoteRow) -> int:
+    return max(vote.counts) - vote.n
+
+
+def _until_spent(votes: list[VoteRow], draws: int) -> Iterator[Trial]:
+    for vote in votes:
         if draws <= 0:
             return
         yield Trial(vote, min(vote.n, draws))

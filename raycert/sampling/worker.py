@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import torch
 
+from raycert import locations
 from raycert.data import Examples, open_dataset
 from raycert.errors import InputError
 from raycert.sampling import identify
@@ -60,9 +62,7 @@ class Worker:
         """Raises `CellError` if no example of the job's cell can be sampled."""
         cell = job.cell
         if isinstance(job, Identify):
-            classifier = self._loaded(cell)
-            state = state_digest(classifier)  # on the CPU, where it is checked at each load
-            return Identity(state, identify.behaviour_of(self._new_sampler(cell, classifier)))
+            return self._identity(cell)
         read = self.examples(cell).read
         sampler = self._checked_sampler(cell, read)
         if isinstance(job, Probe):
@@ -81,6 +81,14 @@ class Worker:
     def sampler(self, cell: Cell) -> Sampler:
         """Of the cell's classifier, in the cell's arithmetic."""
         return self._holding(cell).sampler
+
+    def _identity(self, cell: Cell) -> Identity:
+        before = _hashes_here(cell)
+        classifier = self._loaded(cell)
+        state = state_digest(classifier)  # on the CPU, where it is checked at each load
+        behaviour = identify.behaviour_of(self._new_sampler(cell, classifier))
+        written = frozenset(location for location, _ in before - _hashes_here(cell))
+        return Identity(state, behaviour, written)
 
     def _holding(self, cell: Cell) -> _Held:
         if self._held is None or not self._held.serves(cell):
@@ -144,6 +152,11 @@ def _fingerprint(
     if cell.fingerprint or not cell.must_be_built:
         return cell.fingerprint
     return identify.fingerprint_of(sampler, read, cell.measure, examples)
+
+
+def _hashes_here(cell: Cell) -> set[tuple[str, str]]:
+    here = (file.location for file in cell.files if Path(file.location).is_file())
+    return {(location, locations.sha256(location)) for location in here}
 
 
 def _refuse_changed_files(cell: Cell) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from raycert.maths import stopping
 from raycert.maths.numerics import Floats
+from raycert.maths.stopping import Question
 from raycert.schemes.counts import Counts, Ints
 from raycert.schemes.scheme import Evidence, Scheme, Settings
 
@@ -42,7 +44,7 @@ class Adaptive(Scheme):
             bound=certify.bound,
             measure=self.measure,
             d=self.d,
-            questions=certify.questions,
+            questions=self.questions(certify),
             rule=self.stopping_rule,
         )
         # Any look will do: an earlier sweep with more radii may have sampled past the stop.
@@ -57,6 +59,14 @@ class Adaptive(Scheme):
 
     def unanimous_bounds(self, certify: Settings) -> tuple[Floats, Floats]:
         return stopping.look_bounds(-1, self.n, 0, self.n, certify.alpha, certify.bound)
+
+    def stopped_by_theorem(self, asked: Question, evidence: Evidence, certify: Settings) -> bool:
+        then = replace(self, measure=stopping.measure_of_rule(self.measure, self.stopping_rule))
+        if then == self:
+            return True
+        bounds = evidence.p_lower, evidence.p_upper
+        same_radii = np.array_equal(then.radii(asked, *bounds), self.radii(asked, *bounds))
+        return same_radii and then.reach(asked, certify) == self.reach(asked, certify)
 
     def _looks(self, rows: Counts, certify: Settings) -> tuple[Ints, Ints, Floats, Floats]:
         """At each look: the label's votes so far, its best rival's, and the best bounds so far."""

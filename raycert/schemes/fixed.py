@@ -44,8 +44,8 @@ class Fixed(Scheme):
         return np.asarray(rows.largest(rows.counts)[right] / self.n)
 
     def advice(self, certify: Settings) -> str | None:
-        radii = {(asked.q, radius) for asked in certify.questions for radius in asked.radii}
-        if self.n < _ADAPTIVE_PAYS_FROM or len(radii) > _ADAPTIVE_PAYS_UP_TO:
+        radii = sum(map(len, certify.radii.values()))
+        if self.n < _ADAPTIVE_PAYS_FROM or radii > _ADAPTIVE_PAYS_UP_TO:
             return None
         return (
             "'sampling: {scheme: adaptive}' would give this table from a fraction of the forward "

@@ -12,6 +12,7 @@ from raycert.errors import RaycertError
 from raycert.maths import certificates
 from raycert.maths.confidence import Bound
 from raycert.maths.measures import Measure
+from raycert.maths.norms import parse_norm
 from raycert.maths.numerics import Bools, Floats
 from raycert.maths.stopping import LATEST_RULE, Question
 from raycert.schemes.counts import Counts, Ints
@@ -24,9 +25,9 @@ class Settings(Protocol):
 
     alpha: float
     bound: Bound
-
-    @property
-    def questions(self) -> tuple[Question, ...]: ...
+    certificates: tuple[str, ...]
+    radii: dict[str, tuple[float, ...]]
+    within_bounds: bool
 
 
 class Evidence(NamedTuple):
@@ -49,9 +50,11 @@ class Scheme(ABC):
     n0: int | None
     n: int
     stopping_rule: int = LATEST_RULE
+    width: float | None = None  # of the data's bounds
 
     name: ClassVar[str]
     stops_early: ClassVar[bool] = False  # if so, more draws could raise a radius
+    is_certain: ClassVar[bool] = False  # if so, its bounds are never wrong, whatever alpha is
     undecided: ClassVar[str] = "abstained"  # the outcome where no prediction is established
 
     @classmethod
@@ -86,11 +89,25 @@ class Scheme(ABC):
     def unanimous_bounds(self, certify: Settings) -> tuple[Floats, Floats]:
         """The `p_lower` and `p_upper` of an example whose every vote is for one class."""
 
+    def questions(self, certify: Settings) -> list[Question]:
+        """Those that the settings put to this cell."""
+        names = certificates.certificates_for(self.measure, certify.certificates)
+        width = self.width if certify.within_bounds else None
+        return [
+            Question(name, parse_norm(norm), radii, width)
+            for name in names or certify.certificates  # where none applies, they give radius 0
+            for norm, radii in certify.radii.items()
+        ]
+
+    def stopped_by_theorem(self, asked: Question, evidence: Evidence, certify: Settings) -> bool:
+        """Whether sampling stopped by the theorem that now gives the radii, not by a looser one."""
+        return True
+
     def established(self, evidence: Evidence) -> Bools:
         """Whether each candidate is known to be the smoothed classifier's prediction."""
         return evidence.p_lower > evidence.p_upper
 
-    def radii(self, asked: Question, p_lower: Floats, p_upper: Floats | None) -> Floats:
+    def radii(self, asked: Question, p_lower: Floats, p_upper: Floats) -> Floats:
         theorem = asked.certificate, self.measure, self.d, asked.q
         return certificates.radius(*theorem, p_lower, p_upper, width=asked.width)
 

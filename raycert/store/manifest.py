@@ -5,11 +5,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from raycert.maths.measures import measure_named
-from raycert.schemes import SCHEMES, Scheme
+from raycert.schemes import Scheme, scheme_for
 from raycert.store.schemas import FORMAT
 from raycert.sweep.behaviour import Behaviour
 from raycert.sweep.cells import level_name
 from raycert.sweep.certify import Certify
+from raycert.sweep.dataset import widest_move
 from raycert.sweep.model import Arithmetic
 from raycert.sweep.named_files import NamedFile
 
@@ -29,6 +30,13 @@ class Record(BaseModel):
     std: float | None
     examples: int
     warnings: tuple[str, ...] = ()
+
+    @property
+    def levels(self) -> int | None:
+        """Of the grid on which the inputs and the attacks lie, if there is one."""
+        if self.measure is None or self.scale is None:
+            return None
+        return measure_named(self.measure, self.scale, **self.options).levels
 
     @property
     def level_name(self) -> str:
@@ -73,23 +81,26 @@ class CellRecord(Record):
     revision: int = 0
     behaviour: Behaviour | None = None
     arithmetic: Arithmetic | None = None
-    weights_file: str | None = None
+    code_sha256: str | None = None
     files: tuple[NamedFile, ...] = ()
     stopping_rule: int = 1  # a cell keeps its version for good: see `maths.stopping`
 
     # About the dataset. Format 1 did not record these.
+    width: float | None = None  # the farthest that a value can move within the bounds
     dataset_files: int | None = None
     dataset_size: int | None = None
     skew: str | None = None  # why the planned examples are no sample of the dataset
+    gaps: str | None = None  # says so, if files of the dataset may be missing
     copies: str | None = None  # says so, if many of them are copies of each other
 
     @property
     def all_warnings(self) -> list[str]:
-        return [*self.warnings, *filter(None, [self.skew, self.copies])]
+        return [*self.warnings, *filter(None, [self.skew, self.gaps, self.copies])]
 
     def sampling_scheme(self) -> Scheme:
         measure = measure_named(self.measure, self.scale, **self.options)
-        return SCHEMES[self.scheme](measure, self.dim, self.n0, self.n, self.stopping_rule)
+        kind = scheme_for(measure, self.scheme)
+        return kind(measure, self.dim, self.n0, self.n, self.stopping_rule, self.width)
 
 
 class LogRecord(Record):
@@ -104,6 +115,8 @@ class LogRecord(Record):
     file_sha256: str
 
     # What an exported log records about the run that it came from.
+    within_bounds: bool = False
+    copies: bool = False  # many examples are the same, which a log cannot show: no gate may pass
     open_ball: bool = False  # a radius certifies only what is under it
     lower_bounds: bool = False  # more draws could raise the radii, so no gate may fail on them
     skewed: bool = False  # the examples are no sample of the dataset, so no gate may pass
@@ -119,6 +132,9 @@ class Manifest(BaseModel):
     sampled_for: Certify  # what adaptive sampling stopped for; `raycert certify` leaves it alone
     sweep: dict[str, Any]  # the latest sweep, resolved
     submitted: str | None = None  # when that submit began
+    # As that submit found them: the attempts whose votes it checked, and the hashes of local files.
+    attempts: tuple[str, ...] | None = None
+    local_files: dict[str, str] = {}
     logs: tuple[LogRecord, ...] = ()  # a run holds cells or imported logs, never both
 
     @property
@@ -130,12 +146,15 @@ def from_format_1(manifest: Manifest, attempts: list[dict[str, Any]]) -> Manifes
     """Fill in what format 1 holds only in the records of its submits."""
     engines = {cell: name for each in attempts for cell, name in each.get("engines", {}).items()}
 
-    def with_arithmetic(cell: CellRecord) -> CellRecord:
-        if cell.precision == "float32" or cell.cell_id not in engines:
-            return cell
-        is_folded = engines[cell.cell_id].startswith(("folded", "torch.compile"))
-        return cell.model_copy(update={"arithmetic": "folded" if is_folded else "as_built"})
+    width = widest_move(manifest.sweep.get("dataset", {}).get("bounds", (0, 1)), is_8_bit=False)
 
-    cells = tuple(map(with_arithmetic, manifest.cells))
+    def completed(cell: CellRecord) -> CellRecord:
+        arithmetic = None
+        if cell.precision != "float32" and cell.cell_id in engines:
+            is_folded = engines[cell.cell_id].startswith(("folded", "torch.compile"))
+            arithmetic = "folded" if is_folded else "as_built"
+        return cell.model_copy(update={"arithmetic": arithmetic, "width": width})
+
+    cells = tuple(map(completed, manifest.cells))
     submitted = attempts[-1]["started"] if attempts else None
     return manifest.model_copy(update={"format": FORMAT, "cells": cells, "submitted": submitted})

@@ -32,12 +32,13 @@ CELLS = _schema(
     n=_INT,
     seed=_INT,
     precision=_TEXT,
-    arithmetic=_TEXT,
     examples=_INT,
     clean_accuracy=_REAL,
     noisy_accuracy=_REAL,
     disagreement=_REAL,
     warnings=pa.list_(_TEXT),
+    arithmetic=_TEXT,
+    levels=_INT,
 )
 
 _VOTE = {
@@ -57,6 +58,7 @@ PARTS = _schema(**_VOTE, start=_INT)
 
 _CELL = {"cell_id": _TEXT, "model": _TEXT, "measure": _TEXT, "scale": _REAL, "std": _REAL}
 _QUESTION = {"scheme": _TEXT, "certificate": _TEXT, "norm": _TEXT, "alpha": _REAL, "bound": _TEXT}
+_THREAT = {"levels": _INT, "within_bounds": _FLAG}
 
 CERTIFICATES = _schema(
     **_CELL,
@@ -71,6 +73,7 @@ CERTIFICATES = _schema(
     p_upper=_REAL,
     radius=_REAL,
     tight=_FLAG,
+    **_THREAT,
 )
 
 ACCURACY = _schema(
@@ -85,6 +88,7 @@ ACCURACY = _schema(
     ci_high=_REAL,
     lower_bound=_FLAG,
     algorithm1_estimate=_REAL,
+    **_THREAT,
 )
 
 FAILURES = _schema(cell_id=_TEXT, model=_TEXT, example=_INT, reason=_TEXT)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import Any
 
 import pyarrow as pa
@@ -69,6 +70,11 @@ class Store:
                 # A running submit has merged small files; the new listing has their rows.
                 if names == self.folder.names("votes", ".parquet"):
                     raise
+
+    def attempts_with_votes(self) -> set[str]:
+        """Their ids, from the names that `Journal` gives its files."""
+        stems = (PurePosixPath(name).stem for name in self.folder.names("votes", ".parquet"))
+        return {stem.rpartition("-")[0] or stem for stem in stems} - {"empty"}
 
     def parts(self) -> pa.Table:
         return self._read_if_there(PARTS, schemas.PARTS)

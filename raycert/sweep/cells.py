@@ -3,8 +3,8 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +31,9 @@ class Digests:
     source: str | None  # the user's own code or exported program; None for a library's builder
     weights: str | None
     files: tuple[NamedFile, ...] = ()
+
+    def without(self, locations: Collection[str]) -> "Digests":
+        return replace(self, files=tuple(f for f in self.files if f.location not in locations))
 
 
 @dataclass(frozen=True)

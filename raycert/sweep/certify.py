@@ -5,10 +5,9 @@ from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from raycert.maths.certificates import CERTIFICATES
+from raycert.maths.certificates import CERTIFICATES, EXACT
 from raycert.maths.confidence import Bound
 from raycert.maths.norms import norm_name, parse_norm
-from raycert.maths.stopping import Question
 from raycert.sweep.fields import Number, Section, Several, exact, one_of
 
 MAX_RADII = 10_000
@@ -51,11 +50,15 @@ DEFAULT_RADII = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 
 class Certify(Section):
     alpha: Annotated[Number, Field(ge=1e-12, lt=0.5)] = 0.001
-    certificates: Several[Annotated[str, one_of([*CERTIFICATES, BEST])]] = ("tv", "neyman_pearson")
+    certificates: Several[Annotated[str, one_of([*CERTIFICATES, EXACT, BEST])]] = (
+        "tv",
+        "neyman_pearson",
+    )
     bound: Annotated[Bound, one_of(get_args(Bound))] = "one_class"
     radii: dict[Norm, Radii] = Field(
         default={"l2": DEFAULT_RADII}, min_length=1, max_length=MAX_NORMS
     )
+    within_bounds: bool = False  # whether the attacker must stay within the dataset's bounds
 
     @field_validator("certificates")
     @classmethod
@@ -71,11 +74,3 @@ class Certify(Section):
         if len(radii) < len(typed):
             raise ValueError("a norm is named twice: keep one of its lists")
         return radii
-
-    @property
-    def questions(self) -> tuple[Question, ...]:
-        return tuple(
-            Question(certificate, parse_norm(norm), radii)
-            for certificate in self.certificates
-            for norm, radii in self.radii.items()
-        )

@@ -1,5 +1,6 @@
 """The `dataset` section: where the examples come from, and which of them to take."""
 
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Annotated, Literal, Self
 
@@ -38,6 +39,8 @@ _USES = {
     "build": ("args", *(key for key in _READING if key != "split")),
 }
 Side = Annotated[Count, Field(le=MAX_SIDE)]
+
+BOUNDS_TOLERANCE = 1e-5  # values may pass the bounds by this share of their width
 
 
 class Dataset(Section):
@@ -129,3 +132,10 @@ class Dataset(Section):
             rank = np.random.PCG64(self.seed).random_raw(size)[chosen]
             chosen = chosen[np.argsort(rank, kind="stable")[: self.sample]]
         return np.sort(chosen[: self.limit])
+
+
+def widest_move(bounds: Sequence[float], *, is_8_bit: bool) -> float:
+    """How far an attack that ends within the bounds can move one value of an input."""
+    low, high = bounds
+    # Other inputs may lie just outside the bounds. Twice that also covers the rounding here.
+    return (high - low) * (1 if is_8_bit else 1 + 2 * BOUNDS_TOLERANCE)

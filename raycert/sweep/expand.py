@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from raycert import locations, usercode
@@ -15,7 +16,7 @@ from raycert.sweep.cells import Cell, Digests, rounded_std
 from raycert.sweep.fields import PLACEHOLDER, missing
 from raycert.sweep.model import Model, Network
 from raycert.sweep.problems import Key, Problem
-from raycert.sweep.sweep import Sweep, mistake, mistakes
+from raycert.sweep.sweep import Sweep, lines_of, mistake, mistakes
 
 _TWIN = (
     "is the same classifier as '{}' by its files, under the same noise: remove one, or give "
@@ -48,7 +49,7 @@ def variants(sweep: Sweep, d: int) -> Iterator[Variant]:
 
 def cells(sweep: Sweep, shape: tuple[int, ...]) -> list[Cell]:
     """The sweep's cells, for inputs of `shape`. Reads each file that their identity rests on."""
-    hasher = _Hasher()
+    hasher = _Hasher(sweep.output)
     found = []
     for name, model, measure in variants(sweep, math.prod(shape)):
         digests = tuple(
@@ -60,6 +61,24 @@ def cells(sweep: Sweep, shape: tuple[int, ...]) -> list[Cell]:
     # Until they are built, equal builders in two folders may still turn out to differ.
     refuse_twins(sweep, found, lambda cell: (cell.id, cell.is_opaque and cell.classifier_id))
     return found
+
+
+def local_files(sweep: Sweep, found: list[Cell]) -> dict[str, str]:
+    """The hash of the sweep's file, and of each local file that its models are made of."""
+    hashes = {file.location: file.sha256 for cell in found for file in cell.files}
+    builds = set()
+    for cell in found:
+        for network, digests in zip(cell.model.networks, cell.digests, strict=True):
+            if network.weights and digests.weights:
+                hashes[network.weights] = digests.weights
+            if usercode.kind(network.build) in ("file", "exported"):
+                builds.add(network.build)
+    texts = [path for build in builds for path in usercode.source_files(build)]
+    texts += [Path(file) for file in [lines_of(sweep).file] if file]
+    hashes |= {
+        str(path.absolute()): locations.sha256(str(path)) for path in texts if path.is_file()
+    }
+    return {location: hashes[location] for location in hashes if Path(location).is_absolute()}
 
 
 def keyed_networks(name: str, model: Model) -> list[tuple[Key, Network]]:
@@ -82,7 +101,8 @@ def refuse_twins(sweep: Sweep, found: list[Cell], identity: Callable[[Cell], obj
 class _Hasher:
     """Hashes each file once, and collects the mistakes so that they are told together."""
 
-    def __init__(self) -> None:
+    def __init__(self, output: str) -> None:
+        self._output = Path(output)
         self.problems: list[Problem] = []
         self._source = cache(usercode.source_digest)
         self._weights = cache(_weights_digest)
@@ -98,6 +118,8 @@ class _Hasher:
             source = self._source(network.build)
             for location in named_files.locations_of(network):
                 with self._blaming((*key, "files" if location in network.files else "args")):
+                    if self._output.is_relative_to(location):
+                        raise InputError(f"{location} holds the run: name the model's files alone")
                     files.append(self._named(location))
         return Digests(source, weights, tuple(files))
 

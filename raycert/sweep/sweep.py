@@ -7,7 +7,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from raycert.errors import InputError
 from raycert.maths.measures import Measure
-from raycert.schemes import MAX_DRAWS, SCHEMES, Scheme
+from raycert.schemes import MAX_DRAWS, SCHEMES, Scheme, scheme_for
 from raycert.sweep.certify import BEST, Certify
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.fields import (
@@ -39,7 +39,7 @@ class Sampling(Section):
     seed: Whole = 0
 
     def scheme_for(self, measure: Measure, d: int) -> Scheme:
-        return SCHEMES[self.scheme].of_sweep(measure, d, self.n0, self.n)
+        return scheme_for(measure, self.scheme).of_sweep(measure, d, self.n0, self.n)
 
 
 class Resources(Section):
@@ -93,7 +93,8 @@ class Sweep(Section):
             cells += sum(len(entry.sizes) for entry in self.noise_of(model))
         if cells > MAX_CELLS:
             raise ValueError(f"{cells:,} cells pass the limit of {MAX_CELLS:,}: split the sweep")
-        if cells * sum(len(asked.radii) for asked in self.certify.questions) > MAX_ENTRIES:
+        radii = sum(map(len, self.certify.radii.values()))
+        if cells * len(self.certify.certificates) * radii > MAX_ENTRIES:
             raise ValueError(
                 f"cells x certificates x radii pass the limit of {MAX_ENTRIES:,}: use fewer radii"
             )

@@ -88,6 +88,7 @@ def _differences(
 ) -> Iterator[tuple[dict[str, Any], str]]:
     """Each differing row, with its derived values beside the stored ones, and the column."""
     keys = [key, *_QUESTION]
+    facts = [*facts, *{"levels", "within_bounds"}.intersection(stored.column_names)]
     columns = [*keys, *amounts, *facts]
     # An earlier release's radii may have been smaller.
     may_claim_less = may_lag or stored.schema.metadata[schemas.FORMAT_KEY] == b"1"
