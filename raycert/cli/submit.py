@@ -1,7 +1,9 @@
 """`raycert submit`."""
 
+import os
 import shlex
 import sys
+from contextlib import ExitStack
 
 import click
 
@@ -15,9 +17,24 @@ from raycert.driver import submit as driver
 from raycert.driver.refusals import recording_refusal
 from raycert.errors import InputError, RaycertError
 from raycert.report.wording import printable
+from raycert.sweep.fields import expanded
 
 
-@click.command()
+class _SubmitCommand(click.Command):
+    """A command line that click rejects is a refused submit too."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))  # a copy, since click empties the list
+        except click.UsageError:
+            # Which argument is the sweep is not known, so each file is asked for its `output`.
+            with ExitStack() as refusals:
+                for file in filter(os.path.isfile, map(expanded, set(args))):
+                    refusals.enter_context(recording_refusal(file, tell))
+                raise
+
+
+@click.command(cls=_SubmitCommand)
 @click.argument("sweep")
 @click.option("--inline", is_flag=True, help="Run in this process, without Ray.")
 @click.option(

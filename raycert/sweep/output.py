@@ -1,10 +1,11 @@
 """Where a sweep's votes would go, even if the rest of the sweep cannot be used."""
 
 import io
+import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -17,36 +18,57 @@ from raycert.sweep.problems import NO_LINES
 from raycert.sweep.reader import validated
 from raycert.sweep.sweep import Sweep
 
+# An `output` key in the first column, with any lines that continue its value.
+_OUTPUT_ENTRY = re.compile(r"""^["']?output["']?[ \t]*:.*(?:\n[ \t]+[^:\n]*$)*""", re.MULTILINE)
+
 
 class _Output(Section):
     output: Location
 
 
 def output_of(sweep: Sweep | str | os.PathLike[str]) -> str | None:
-    """None if the file does not say, or cannot be read as far as its `output`."""
+    """None if the file does not say, or leaves a doubt."""
     if isinstance(sweep, Sweep):
         return sweep.output
     file = expanded(sweep)
     origin = Origin(file.absolute().parent, may_be_absent=lambda *_: True)
     with suppress(OSError, YAMLError, InputError):
-        entries = _top_level(file)
-        for key, value in zip(entries, entries, strict=False):
-            if key == "output":
-                return validated(_Output, {key: value}, NO_LINES, origin).output
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES)
+        return validated(_Output, {"output": _written_output(content)}, NO_LINES, origin).output
     return None
 
 
-def _top_level(file: Path) -> Iterator[str | None]:
+def _written_output(content: bytes) -> str | None:
+    """Where a syntax error hides the value from the parser, its entry is read alone."""
+    with suppress(YAMLError):
+        value = _output_event(content)
+        # A stray space before the next key makes that key the value's second line.
+        if value is None or value.start_mark.line == value.end_mark.line:
+            return value.value if value else None
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    entries = _OUTPUT_ENTRY.findall(text)
+    value = _output_event(entries[0].encode()) if len(entries) == 1 else None
+    return value.value if value else None
+
+
+def _output_event(content: bytes) -> ScalarEvent | None:
+    entries = _top_level(content)
+    for key, value in zip(entries, entries, strict=False):
+        if key and key.value == "output":
+            return value
+    return None
+
+
+def _top_level(content: bytes) -> Iterator[ScalarEvent | None]:
     """Keys and values in turns, with None for one that is no plain value.
 
-    The file is read as a stream, so a syntax error further down does not matter.
+    The content is read as a stream, so a syntax error further down does not matter.
     """
-    with file.open("rb") as stream:
-        content = io.BytesIO(stream.read(MAX_BYTES))
     depth = 0
-    for event in YAML(typ="safe", pure=True).parse(content):
+    for event in YAML(typ="safe", pure=True).parse(io.BytesIO(content)):
         if depth == 1 and isinstance(event, NodeEvent):
-            yield event.value if isinstance(event, ScalarEvent) else None
+            yield event if isinstance(event, ScalarEvent) else None
         if isinstance(event, CollectionStartEvent):
             depth += 1
         elif isinstance(event, CollectionEndEvent):
