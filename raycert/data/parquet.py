@@ -23,7 +23,7 @@ from raycert.data.examples import CHUNK_BYTES, NO_LABEL, Examples, Indices, Labe
 from raycert.data.files import Listing, child, reading
 from raycert.data.images import Encoded, Images
 from raycert.data.labels import as_labels, usable_labels
-from raycert.data.shards import refuse_copied, refuse_incomplete
+from raycert.data.shards import describe_gaps, refuse_copied, refuse_incomplete
 from raycert.errors import InputError
 from raycert.sweep.dataset import SPLIT_WORDS, SPLITS, Dataset
 
@@ -56,7 +56,7 @@ def open_shards(spec: Dataset, folder: Listing, shards: list[str]) -> Examples:
     shards.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     refuse_incomplete(folder.location, shards)
     openers = {child(folder.location, name): partial(folder.open, name) for name in shards}
-    return _examples(spec, folder.location, openers)
+    return _examples(spec, folder.location, openers, describe_gaps(folder.location, shards))
 
 
 def _splits_in(name: str) -> frozenset[str]:
@@ -64,11 +64,13 @@ def _splits_in(name: str) -> frozenset[str]:
     return frozenset(SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS)
 
 
-def _examples(spec: Dataset, where: str, shards: Mapping[str, Opener]) -> Examples:
+def _examples(
+    spec: Dataset, where: str, shards: Mapping[str, Opener], gaps: str | None = None
+) -> Examples:
     with reading(where, "Parquet"):
         reader = _ShardReader(spec, where, shards)
         check = partial(refuse_copied, reader.shards, reader.row_hashes)
-        storage = Storage(len(shards), reader.labels, check=check, shards=reader.shards)
+        storage = Storage(len(shards), reader.labels, check=check, shards=reader.shards, gaps=gaps)
         if reader.has_images:
             return Images(spec, where, reader.size, reader.image, storage)
         spec.refuse_unless(("split", "x", "y", "layout", "class_map", "resize", "crop"), "numbers")

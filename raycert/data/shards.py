@@ -17,6 +17,18 @@ _SERIES_WORDS = "|".join(["part", "shard", "chunk", "data", *SPLIT_WORDS])
 _WITHOUT_TOTAL = re.compile(
     rf"(?P<stem>(.*/)?|(.*[^a-z])?({_SERIES_WORDS})[-_. ]?)(?P<number>\d+)\.(parquet|pq)", re.I
 )
+# Names in which a gap may be innocent: Spark, for one, writes no file for an empty partition.
+_LOOSELY_NUMBERED = [
+    re.compile(pattern, re.I)
+    for pattern in (
+        r"(?P<stem>(.*[^a-z])?(part|shard|chunk)[-_. ]?)(?P<number>\d+)\W",  # part-00003-ID-c000
+        rf"(?P<stem>(.*/)?|(.*[^a-z])?({_SERIES_WORDS})[-_. ]?)(?P<number>\d+)\.",  # 3.zstd
+        r"(?P<stem>(.*/)?[0-9a-f]{32}-)(?P<number>\d+)\.",  # ID-3, from pyarrow
+        r"(?P<stem>(.*?[-_./])??)(?P<number>00\d\d+)[-_.]",  # digits_0003, 000003_0
+    )
+]
+_SPARK_NAME = re.compile(r"(.*/)?part-\d{5}\W")  # Spark always counts from 0
+_LEAST_YEAR_OR_OFFSET = 100
 
 _FIRST_ROWS = 16  # of every shard are compared
 _CONFIRMING_ROWS = 1000  # are compared if those agree, which discrete values can do by chance
@@ -29,8 +41,9 @@ def refuse_incomplete(folder: str, shards: Iterable[str]) -> None:
     with_total: dict[tuple[str, int], set[int]] = {}
     without_total: dict[str, set[int]] = {}
     for name in shards:
-        if match := _WITH_TOTAL.match(name.rpartition("/")[2]):
-            series = match["stem"], int(match["total"])
+        parent, slash, file = name.rpartition("/")
+        if match := _WITH_TOTAL.match(file):
+            series = parent + slash + match["stem"], int(match["total"])
             with_total.setdefault(series, set()).add(int(match["number"]))
         elif match := _WITHOUT_TOTAL.fullmatch(name):
             without_total.setdefault(match["stem"], set()).add(int(match["number"]))
@@ -46,6 +59,30 @@ def refuse_incomplete(folder: str, shards: Iterable[str]) -> None:
         missing = _first_missing(numbers, 1)
         if is_count and missing < max(numbers):
             raise _incomplete(folder, f"shard {max(numbers)} of '{stem}*' but no shard {missing}")
+
+
+def describe_gaps(folder: str, shards: Iterable[str]) -> str | None:
+    """A warning for shards that `refuse_incomplete` accepts, if their names suggest a loss."""
+    series: dict[tuple[str, int], set[int]] = {}
+    for name in shards:
+        if _WITH_TOTAL.match(name.rpartition("/")[2]):
+            continue  # its series is known to be whole
+        matches = (pattern.match(name) for pattern in _LOOSELY_NUMBERED)
+        if match := next(filter(None, matches), None):
+            first = 0 if _SPARK_NAME.match(name) else 1
+            series.setdefault((match["stem"], first), set()).add(int(match["number"]))
+
+    for (stem, first), numbers in series.items():
+        is_count = min(numbers - {0}, default=0) < _LEAST_YEAR_OR_OFFSET
+        is_series = len(numbers) > 1 or first == 0
+        missing = _first_missing(numbers, first)
+        if is_count and is_series and missing < max(numbers):
+            return (
+                f"{folder} has shard {max(numbers)} of '{stem}*' but no shard {missing}, so part "
+                "of the dataset may be missing: fetch the rest or, if it is whole, number the "
+                "files without gaps"
+            )
+    return None
 
 
 def _first_missing(numbers: set[int], first: int) -> int:

@@ -12,9 +12,12 @@ from raycert.data.examples import NO_LABEL, Examples, Indices, Labels
 from raycert.sweep.dataset import Dataset
 
 FALSE_ALARMS = 1e-4  # at most this share of shuffled datasets is flagged
-_ALARMS_OF_ONE_TEST = FALSE_ALARMS / 3
+_ALARMS_OF_ONE_TEST = FALSE_ALARMS / 4
 _COSTLY_LABELS = (200, 1000)  # the fewest and the most to read, where each costs an input
 _MAX_RANGES = 20
+_MAX_CLASSES_TRIED = 20
+_PLAIN_GAP = 0.2  # between a class's share of the examples kept and of those left out
+_PLAIN_ABSENCE = 0.05  # the share of those left out whose classes the subset lacks
 
 Counts = NDArray[np.int64]
 
@@ -32,10 +35,16 @@ def describe_skew(
         rest = np.delete(np.arange(examples.size), pool)
         count = np.clip(len(indices), *_COSTLY_LABELS)
         drawn = np.random.default_rng(0).permutation(rest)[:count]
-        difference = compare_labels(labels, examples.storage.labels(np.sort(drawn)))
+        in_order = examples.storage.labels(np.sort(drawn))
+        kept, left_out = labels, in_order
     else:
-        whole = examples.storage.labels(np.arange(examples.size))
-        difference = compare_labels(whole[pool], np.delete(whole, pool))
+        in_order = examples.storage.labels(np.arange(examples.size))
+        kept, left_out = in_order[pool], np.delete(in_order, pool)
+    difference = compare_labels(kept, left_out)
+    # A short stretch has too few labels to rule chance out, but the dataset's order can.
+    is_stretch = (len(pool) + 1) * spec.every < examples.size
+    if difference is None and is_stretch and is_grouped_by_class(in_order):
+        difference = _plain_difference(kept, left_out)
     if difference is None:
         return None
     keys = ["start", "stop", "every"] if spec.sample else ["start", "stop", "every", "limit"]
@@ -74,6 +83,45 @@ def compare_labels(kept: Labels, rest: Labels) -> str | None:
         return f"the classes up to {classes[ends[at]]} are {found}"
 
     return _too_few_classes(counts, totals)
+
+
+def is_grouped_by_class(labels: Labels) -> bool:
+    """Whether some common class mostly follows itself, and more often than chance allows."""
+    labels = labels[labels != NO_LABEL]
+    classes, totals = np.unique(labels, return_counts=True)
+    common = classes[np.argsort(-totals, kind="stable")[:_MAX_CLASSES_TRIED]]
+    # Pairs of neighbours that do not overlap, so that Fisher's test is exact.
+    seconds = labels[1::2]
+    firsts = labels[::2][: len(seconds)]
+    for label in common:
+        followers = seconds[firsts == label]
+        repeats, total = int(np.sum(followers == label)), int(np.sum(seconds == label))
+        if not repeats:
+            continue
+        halfway_from_chance_to_always = (total / len(seconds) + 1) / 2
+        if repeats / len(followers) > halfway_from_chance_to_always:
+            tail = _smaller_tail(repeats, total, len(followers), len(seconds) - len(followers))
+            if tail < _ALARMS_OF_ONE_TEST / (2 * len(common)):
+                return True
+    return False
+
+
+def _plain_difference(kept: Labels, rest: Labels) -> str | None:
+    """How a stretch of data that is grouped by class differs from the rest, if it plainly does."""
+    kept, rest = kept[kept != NO_LABEL], rest[rest != NO_LABEL]
+    if not len(kept) or not len(rest):
+        return None
+    classes, places = np.unique(np.concatenate([kept, rest]), return_inverse=True)
+    kept_shares = np.bincount(places[: len(kept)], minlength=len(classes)) / len(kept)
+    rest_shares = np.bincount(places[len(kept) :], minlength=len(classes)) / len(rest)
+    gaps = np.abs(kept_shares - rest_shares)
+    if gaps.max() < _PLAIN_GAP and rest_shares[kept_shares == 0].sum() < _PLAIN_ABSENCE:
+        return None
+    at = gaps.argmax()
+    return (
+        f"it is grouped by class, and class {classes[at]} is {100 * kept_shares[at]:.3g}% of "
+        f"{len(kept):,} examples kept but {100 * rest_shares[at]:.3g}% of {len(rest):,} left out"
+    )
 
 
 def _beyond_chance(counts: Counts, totals: Counts, kept: int, rest: int) -> int | None:

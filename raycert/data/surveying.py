@@ -1,6 +1,5 @@
 """The checks that the driver makes once before sampling, so that no worker has to."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ from raycert.sweep.dataset import Dataset
 
 _TOLERATED_COPIES = 2
 _MIN_IMAGE_VALUES = 64  # smaller grids, such as game boards, repeat by nature
-_MAX_IMAGES_TRIED = 32
+_MIN_DISTINCT_VALUES = 32  # as do vectors with fewer, which are short or discrete
+_MAX_GROUPS_TRIED = 32
 
 
 class Survey(NamedTuple):
@@ -22,7 +22,7 @@ class Survey(NamedTuple):
     files: int  # that the whole dataset is read from, or 0 for a builder
     size: int  # of the whole dataset
     skew: str | None  # a warning that the subset is no sample of the whole dataset
-    copies: str | None  # a warning that many planned images are exact copies
+    copies: str | None  # a warning that many planned examples are exact copies
     gaps: str | None  # a warning that a shard may be missing
     is_8_bit: bool  # as for `Examples`
 
@@ -47,30 +47,39 @@ def survey(spec: Dataset, examples: Examples, indices: Indices) -> Survey:
 def _describe_copies(
     examples: Examples, indices: Indices, labels: Labels, digests: list[str]
 ) -> str | None:
-    """How many of the planned images repeat another, if they are more than a few."""
-    has_images = len(examples.shape) == 3 and math.prod(examples.shape) >= _MIN_IMAGE_VALUES
-    if not has_images or len(set(digests)) == len(digests):
+    """How many of the planned examples repeat another unnaturally, if they are more than a few."""
+    if len(set(digests)) == len(digests):
         return None
-    rows_of: dict[str, list[int]] = {}
+    equal: dict[str, list[int]] = {}
     for row in np.flatnonzero(labels != NO_LABEL).tolist():
-        rows_of.setdefault(digests[row], []).append(row)
-    groups = sorted((rows for rows in rows_of.values() if len(rows) > 1), key=len, reverse=True)
-    # Empty files share a digest but are no images. Decoding is slow, so only some are tried.
-    tried, untried = groups[:_MAX_IMAGES_TRIED], groups[_MAX_IMAGES_TRIED:]
-    groups = [rows for rows in tried if _is_readable(examples, indices[rows[0]])] + untried
-    copies = sum(len(rows) - 1 for rows in groups)
+        equal.setdefault(digests[row], []).append(int(indices[row]))
+    groups = sorted((group for group in equal.values() if len(group) > 1), key=len, reverse=True)
+    groups = _unnatural_groups(examples, groups)
+    copies = sum(len(group) - 1 for group in groups)
     if copies <= max(_TOLERATED_COPIES, TOLERATED_SHARE * len(indices)):
         return None
-    original, copy = indices[groups[0][:2]]
+    original, copy = groups[0][:2]
+    noun = "images" if len(examples.shape) == 3 else "vectors"
     return (
-        f"{copies:,} of the {len(indices):,} images are exact copies of others (example {copy} "
+        f"{copies:,} of the {len(indices):,} {noun} are exact copies of others (example {copy} "
         f"repeats example {original}), which overstates the confidence: remove the copies"
     )
 
 
-def _is_readable(examples: Examples, index: int) -> bool:
+def _unnatural_groups(examples: Examples, groups: list[list[int]]) -> list[list[int]]:
+    """Reading is slow, so only the first groups are tried, and a sample speaks for the rest."""
+    first, rest = groups[:_MAX_GROUPS_TRIED], groups[_MAX_GROUPS_TRIED:]
+    found = [group for group in first if _is_unique_by_nature(examples, group[0])]
+    sample = rest[:: len(rest) // _MAX_GROUPS_TRIED + 1]
+    unnatural = sum(_is_unique_by_nature(examples, group[0]) for group in sample)
+    return found + rest if 2 * unnatural >= len(sample) else found
+
+
+def _is_unique_by_nature(examples: Examples, index: int) -> bool:
+    """Whether the example holds too much detail for another to equal it by chance."""
     try:
-        examples.read(index)
-    except InputError:
+        x = examples.read(index).x
+    except InputError:  # empty files share a digest, but are no copies
         return False
-    return True
+    is_image = x.ndim == 3 and x.size >= _MIN_IMAGE_VALUES
+    return is_image or len(np.unique(x)) >= _MIN_DISTINCT_VALUES

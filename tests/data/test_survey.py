@@ -12,7 +12,8 @@ from PIL import Image
 from scipy.stats import hypergeom
 
 from raycert.data import open_dataset, survey
-from raycert.data.skew import _smaller_tail, compare_labels
+from raycert.data.shards import refuse_incomplete
+from raycert.data.skew import _smaller_tail, compare_labels, is_grouped_by_class
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 from tests.data.test_parquet import png, write
@@ -77,6 +78,7 @@ def as_builder(folder):
 def test_skew_is_seen_in_every_kind_of_source(tmp_path, source):
     keys = source(tmp_path)
     assert "class 0 is 100% of 100 examples kept" in surveyed(**keys, limit=100).skew
+    assert "class 0 is 100% of 5 examples kept" in surveyed(**keys, limit=5).skew
     assert surveyed(**keys, every=20).skew is None
 
 
@@ -84,6 +86,9 @@ def test_skew_is_seen_in_every_kind_of_source(tmp_path, source):
     ("labels", "keys", "cause"),
     [
         (SORTED, {"start": 260}, "'start'"),
+        (np.repeat([0, 1], 500), {"limit": 16}, "'limit'"),  # too few labels to tell alone
+        (np.repeat([0, 1], [900, 100]), {"limit": 60}, "'limit'"),
+        (np.repeat([0, 1] * 5, 100), {"start": 990}, "'start'"),
         (SORTED, {"stop": 140, "sample": 30}, "'stop'"),
         (np.arange(1000) % 10, {"every": 20}, "'every'"),
         (np.repeat(np.arange(1000), 50), {"limit": 500}, "'limit'"),
@@ -111,6 +116,22 @@ def test_ordinary_subsets_of_ordinary_test_sets_have_no_skew(tmp_path, labels):
 def test_labels_of_any_type_are_compared_and_a_bad_one_left_out_is_no_fault(tmp_path, kind, bad):
     labels = np.append(SORTED, bad).astype(kind)
     assert "class 0 is 100% of 100" in surveyed(path=saved(tmp_path, labels), limit=100).skew
+
+
+def test_a_small_subset_is_blamed_only_for_an_unlike_stretch_of_grouped_data(tmp_path):
+    labels = np.repeat([0, 1], 500)
+    for keys in ({"every": 333}, {"start": 492, "stop": 508}, {"sample": 3}):
+        assert surveyed(path=saved(tmp_path, labels), **keys).skew is None
+    np.random.default_rng(0).shuffle(labels)
+    labels[:8] = 0
+    assert surveyed(path=saved(tmp_path, labels), limit=8).skew is None
+
+
+def test_shuffled_labels_are_not_taken_for_grouped():
+    random = np.random.default_rng(0)
+    for size, classes in random.integers([1, 1], [300, 12], (500, 2)):
+        shares = random.dirichlet(np.ones(classes))
+        assert not is_grouped_by_class(random.choice(classes, size, p=shares))
 
 
 def test_a_random_sample_is_never_blamed_for_bad_luck(tmp_path):
@@ -147,7 +168,19 @@ def test_many_copied_images_are_reported_and_a_stray_few_are_not(tmp_path):
     assert surveyed(path=saved(tmp_path, [0] * 100, x)).copies.startswith(
         "30 of the 100 images are exact copies of others (example 70 repeats example 0)"
     )
-    assert surveyed(path=saved(tmp_path, [0] * 100, x.reshape(100, 64))).copies is None
+
+
+@pytest.mark.parametrize("rows", [20, 200])
+def test_long_continuous_vectors_stored_twice_are_reported(tmp_path, rows):
+    x = np.tile(np.random.default_rng(0).random((rows, 784)), (2, 1))
+    copies = surveyed(path=saved(tmp_path, [0] * len(x), x)).copies
+    assert copies.startswith(f"{rows} of the {2 * rows} vectors are exact copies")
+
+
+@pytest.mark.parametrize(("features", "decimals"), [(4, 6), (784, 0), (100, 1)])
+def test_short_or_discrete_vectors_may_repeat(tmp_path, features, decimals):
+    x = np.tile(np.random.default_rng(0).random((100, features)).round(decimals), (2, 1))
+    assert surveyed(path=saved(tmp_path, [0] * len(x), x)).copies is None
 
 
 def test_empty_files_are_not_taken_for_copies(tmp_path):
@@ -196,7 +229,40 @@ def test_an_incomplete_series_of_shards_is_refused(tmp_path, names, message):
 )
 def test_a_complete_series_is_read(tmp_path, names):
     found = surveyed(path=numbered(tmp_path, names))
-    assert (found.files, found.size) == (2, 6)
+    assert (found.files, found.size, found.gaps) == (2, 6, None)
+
+
+SPARK = "part-0000{}-3f2a9c1e-c000.snappy"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "numbers", "missing"),
+    [
+        (SPARK, [0, 2], 1),
+        (SPARK, [1, 2], 0),
+        (SPARK, [1], 0),
+        (SPARK, [0, 1, 2], None),
+        ("part-{}.snappy", [0, 2], 1),
+        ("part-{}.snappy", [1, 2], None),
+        ("test-{}.zstd", [0, 2], 1),
+        ("000{}", [0, 5], 1),
+        ("7_00000{}_000000", [0, 2], 1),
+        ("3f2a9c1e" * 4 + "-{}", [0, 2], 1),
+        ("part-{}", [0, 1000, 2000], None),
+        ("{}", [2019, 2021], None),
+        ("class_{}", [0, 7], None),
+        ("{}_digit", [0, 7], None),
+    ],
+)
+def test_a_gap_that_may_be_innocent_is_a_warning(tmp_path, pattern, numbers, missing):
+    gaps = surveyed(path=numbered(tmp_path, map(pattern.format, numbers))).gaps
+    assert gaps is None if missing is None else f"but no shard {missing}," in gaps
+
+
+def test_one_folder_does_not_complete_the_series_of_another():
+    names = ["en/test-0-of-2.parquet", "en/test-1-of-2.parquet", "de/test-0-of-2.parquet"]
+    with pytest.raises(InputError, match="only 1 of the 2 shards 'de/test-"):
+        refuse_incomplete("data", names)
 
 
 @pytest.mark.parametrize(
