@@ -20,7 +20,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
-from raycert import locations
+from raycert import edited, locations
 from raycert.errors import InputError, RaycertError
 
 CLASSIFIERS = ("cifar_resnet20", "cifar_resnet110", "lenet", "wrn_40_2")
@@ -31,7 +31,6 @@ Kind = Literal["built_in", "torchvision", "timm", "exported", "file", "module"]
 _PRIVATE = "_raycert_builder_"  # how the name of each `_PrivatePackage` starts
 _package_numbers = itertools.count()
 _packages: dict[str, "_PrivatePackage"] = {}
-_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 # Installed modules that hold a builder, each with the source text that it was run from, if known.
 _imported: dict[str, tuple[str | None, ModuleType]] = {}
 
@@ -99,6 +98,7 @@ def load(build: str, digest: str | None = None) -> Callable[..., Any]:
     where, _, name = build.rpartition(":")
     found: Any
     with reporting(build):
+        _forget_outdated(build, sources)
         if kind(build) == "file":
             found = _PrivatePackage(sources).import_builder()
         else:
@@ -243,12 +243,28 @@ def _installed_file(module: str) -> Path:
     )
 
 
+def _forget_outdated(build: str, sources: dict[str, _Source]) -> None:
+    """Drop what this process has imported for `build`, if the user has edited it since."""
+    files = [source.path for source in sources.values() if not edited.is_library(source.path)]
+    if not files:
+        return
+    needed = {package for file in files for package in edited.imported_packages(file)}
+    own = {name.partition(".")[0] for name in sources}
+    is_in_a_package = "." in next(iter(sources)) or files[0].name == "__init__.py"
+    if kind(build) == "file":
+        needed -= own  # siblings are run afresh, and only share their names with other modules
+    elif is_in_a_package:  # a lone module is run afresh without touching the user's import of it
+        needed |= own
+    forgotten = edited.forget_outdated(needed)
+    for name in list(_imported):
+        if name.partition(".")[0] in forgotten:
+            del _imported[name]
+
+
 def _import_installed(name: str, source: _Source) -> ModuleType:
     """The module as its file stands now, even if the user imported it before an edit."""
     if name not in _imported:
-        # A library is not edited in place, and may not survive being run twice.
-        is_library = not _LIBRARY_FOLDERS.isdisjoint(source.path.parts)
-        may_be_outdated = name in sys.modules and not is_library
+        may_be_outdated = name in sys.modules and not edited.is_library(source.path)
         text_run = None if may_be_outdated else source.text
         _imported[name] = text_run, importlib.import_module(name)
     text_run, module = _imported[name]

@@ -1,3 +1,4 @@
+import importlib
 import os
 import sys
 
@@ -184,3 +185,42 @@ def test_a_training_script_is_told_to_guard_its_own_work(tmp_path):
     build = write(tmp_path, net="import argparse\nargparse.ArgumentParser().parse_args(['x'])\n")
     with pytest.raises(InputError, match=r"line 2 .* if __name__ == '__main__'"):
         usercode.load(build)
+
+
+@pytest.mark.parametrize("is_imported_by_the_user", [False, True])
+@pytest.mark.parametrize("form", ["{top}.builders:build", "{folder}/elsewhere/net.py:build"])
+@pytest.mark.parametrize("file", ["{top}/arch.py", "{top}_constants.py"])
+def test_an_edit_to_what_a_builder_imports_is_run(
+    tmp_path, monkeypatch, file, form, is_imported_by_the_user
+):
+    top = tmp_path.name  # so that no two tests share a package
+    texts = {
+        f"{top}_constants": "VALUE = 1\n",
+        f"{top}/__init__": "",
+        f"{top}/arch": f"from {top}_constants import VALUE as OTHER\nVALUE = 1\n",
+        f"{top}/builders": "from .arch import *\nbuild = lambda: VALUE + OTHER\n",
+        "elsewhere/net": f"from {top}.builders import build\n",
+    }
+    write(tmp_path, **texts)
+    monkeypatch.syspath_prepend(tmp_path)
+    build, path = form.format(top=top, folder=tmp_path), tmp_path / file.format(top=top)
+    digest = usercode.source_digest(build)
+    if is_imported_by_the_user:
+        importlib.import_module(f"{top}.builders")
+    else:
+        assert usercode.load(build)() == 2
+    rewrite_unnoticeably(path, path.read_text().replace("= 1", "= 5"))
+    assert usercode.load(build, digest)() == 6
+
+
+def test_libraries_and_unrelated_modules_are_not_imported_again(tmp_path, monkeypatch):
+    libraries = tmp_path / "site-packages"
+    write(libraries, lab_library="")
+    write(tmp_path, lab_unrelated="", lab_user="import lab_library\nbuild = lambda: lab_library\n")
+    monkeypatch.syspath_prepend(libraries)
+    monkeypatch.syspath_prepend(tmp_path)
+    library, unrelated, _ = map(
+        importlib.import_module, ["lab_library", "lab_unrelated", "lab_user"]
+    )
+    assert usercode.load("lab_user:build")() is library
+    assert sys.modules["lab_unrelated"] is unrelated
