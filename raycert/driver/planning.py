@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from raycert import data
+from raycert.driver.grids import refuse_off_grid
 from raycert.errors import InputError
 from raycert.maths.stopping import LATEST_RULE
 from raycert.schemes import Scheme
@@ -105,7 +106,11 @@ def make_plan(sweep: Sweep, *, download: bool) -> Plan:
         schemas.PLAN, len(indices), example=indices, label=labels, input_digest=digests
     )
     # The table has the digests now, in far less memory.
-    return Plan(sweep, cells, table, survey and survey._replace(digests=[]))
+    plan = Plan(sweep, cells, table, survey and survey._replace(digests=[]))
+    if examples:
+        with _blaming_dataset(sweep):
+            refuse_off_grid(cells, examples, plan.preflight_examples)
+    return plan
 
 
 def earlier_records(store: Store) -> dict[str, CellRecord]:

@@ -5,14 +5,20 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from raycert.maths.measures import Measure
+from raycert.maths.measures import Measure, Split
+from raycert.sampling.exact import ExactNoise
 from raycert.sampling.perturbations import PERTURBATIONS, Perturbation
+from raycert.sampling.splitting import SplittingNoise
 from raycert.work import Piece, block_rows
 
 FRESH_SEEDS = 2**63  # a sweep's seed is smaller, so seeds from here on meet no stored noise
 
 
 def perturbation_of(measure: Measure, d: int, device: torch.device) -> Perturbation:
+    if isinstance(measure, Split):
+        return SplittingNoise(measure, d, device)
+    if measure.levels is not None:
+        return ExactNoise(measure, d, device)
     return PERTURBATIONS[measure.name](measure, d, device)
 
 

@@ -4,6 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -26,6 +27,8 @@ class Perturbation(ABC):
     d: int
     device: torch.device
 
+    same_on_every_device: ClassVar[bool] = False  # whether one seed's noisy inputs are
+
     @abstractmethod
     def draw(self, stream: Stream, rows: int) -> Tensor:
         """Independent noise, of shape (rows, d)."""
@@ -33,6 +36,10 @@ class Perturbation(ABC):
     def apply(self, x: Tensor, noise: Tensor, out: Tensor | None = None) -> Tensor:
         """Float32 noisy inputs. `x` has `d` values, or that many for each row of `noise`."""
         return torch.add(noise, x, out=out)
+
+    def on_grid(self, x: Tensor) -> Tensor:
+        """The nearest values that certificates cover. Without a grid, these are `x` itself."""
+        return x
 
     def block(self, stream: Stream, block: Piece) -> Tensor:
         """The noise behind one block of votes."""

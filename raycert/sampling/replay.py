@@ -13,7 +13,7 @@ from raycert.maths.measures import Measure
 from raycert.sampling import agreement
 from raycert.sampling.agreement import Comparison
 from raycert.sampling.inputs import Read
-from raycert.sampling.noise import FRESH_SEEDS
+from raycert.sampling.noise import FRESH_SEEDS, perturbation_of
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.trials import Trial, spot_checks
 from raycert.sampling.voting import NON_FINITE
@@ -39,12 +39,19 @@ class Replayer:
 
     def repeats_noise(self, device_name: str) -> bool:
         """Whether this sampler draws the very noise that the named device drew."""
-        if device_name != self.sampler.device_name:
+        if self.measure.exhaustive:
+            return True  # it must: another seed would make it another classifier
+        sampler = self.sampler
+        is_same_device = device_name == sampler.device_name
+        if perturbation_of(self.measure, sampler.dim, sampler.device).same_on_every_device:
+            # In a reduced precision, devices differ by more than their own rounding shows.
+            return is_same_device or sampler.precision == "float32"
+        if not is_same_device:
             return False
         # A GPU's noise comes from torch, which does not promise the same in every version.
         releases = {version.partition("+")[0] for version in self.torch_versions}
         same_torch = releases == {torch.__version__.partition("+")[0]}
-        return self.sampler.device.type == "cpu" or same_torch
+        return sampler.device.type == "cpu" or same_torch
 
     def compare(self, trials: Sequence[Trial], draws_ahead: int) -> list[Comparison]:
         """Leaves out a trial whose example cannot be read, or is no longer what was voted on."""

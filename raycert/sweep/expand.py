@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from raycert import locations, usercode
 from raycert.errors import InputError
-from raycert.maths.measures import Measure
+from raycert.maths.measures import Measure, Split
 from raycert.sweep import named_files
 from raycert.sweep.cells import Cell, Digests, rounded_std
 from raycert.sweep.fields import PLACEHOLDER, missing
@@ -36,6 +36,9 @@ def variants(sweep: Sweep, d: int) -> Iterator[Variant]:
     for name, model in sweep.models.items():
         measures = [measure for entry in sweep.noise_of(model) for measure in entry.measures(d)]
         for measure in dict.fromkeys(measures):
+            if isinstance(measure, Split) and sweep.dataset.bounds != (0, 1):
+                text = "split noise needs [0, 1]: rescale the data, or use another measure"
+                raise mistake(sweep, ("dataset", "bounds"), text)
             std = rounded_std(measure, d)
             values = {"measure": measure.name, "scale": measure.scale, "std": std}
             try:
