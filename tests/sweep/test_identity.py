@@ -44,6 +44,7 @@ CHANGES_VOTES = {
     "noise.r": BALL | {"r": 1},
     "noise.b": {"measure": "laplace", "sigma": None, "b": 0.5},
     "noise.std": {"sigma": None, "std": 1},
+    "noise.levels": {"levels": 255},
     "sampling.scheme": {"scheme": "adaptive"},
     "sampling.n0": {"n0": 7},
     "sampling.n": {"n": 7},
