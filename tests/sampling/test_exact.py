@@ -81,7 +81,10 @@ def test_the_ways_of_a_cpu_and_of_a_gpu_agree(count):
 @on_each_device
 def test_a_seeds_integers_never_change(device):
     noise = drawn(EIGHT_BITS, Piece(3, 1, 0, 1500), 50, device, seed=7).long()
-    assert (noise[0, :4].tolist(), noise.square().sum().item()) == ([140, -127, 232, 226], 1216497022)
+    assert (noise[0, :4].tolist(), noise.square().sum().item()) == (
+        [140, -127, 232, 226],
+        1216497022,
+    )
 
 
 @on_each_device

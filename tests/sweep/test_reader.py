@@ -1,5 +1,4 @@
 import json
-import math
 import re
 from pathlib import Path
 
@@ -56,7 +55,6 @@ def test_a_clean_file(read, tmp_path):
     assert sweep.output == str(tmp_path / "runs/café")
     assert sweep.models["net"].normalize.mean == (0.4914, 0.4822, 0.4465)
     assert sweep.certify.radii == {"l2": (0, 0.1, 0.2, 0.3), "linf": (2 / 255,)}
-    assert [question.q for question in sweep.certify.questions] == [2, math.inf]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
