@@ -1,10 +1,15 @@
 """The manual's examples run, its links lead somewhere, and its reference is whole."""
 
+import importlib
+import operator
 import re
+import shlex
 
 import pytest
 
 from raycert.cli.main import COMMANDS
+from raycert.demo import write_demo
+from raycert.logs.facts import FACTS
 from raycert.store import schemas
 from raycert.sweep.certify import Certify
 from raycert.sweep.dataset import Dataset
@@ -12,6 +17,7 @@ from raycert.sweep.model import Model
 from raycert.sweep.reader import read_sweep
 from raycert.sweep.sweep import Resources, Sampling
 from raycert.sweep.train import Train
+from tests.runs import raycert
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,11 +34,34 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     assert (tmp_path / "runs/points/accuracy").is_dir()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/sweeps.md"])
-def test_the_sweeps_are_valid(page, tmp_path):
-    [text] = blocks(page, "yaml")
+@pytest.mark.slow
+def test_the_first_page_leads_to_a_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_demo(tmp_path / "raycert-demo")
+    [sweep] = blocks("docs/first-table.md", "yaml")
+    (tmp_path / "first.yaml").write_text(sweep)
+    for line in "".join(blocks("docs/first-table.md", "sh")).splitlines():
+        _, command, *arguments = shlex.split(line)
+        without_ray = ["--inline"] if command == "submit" else []
+        assert raycert(command, *arguments, *without_ray).exit_code == 0, line
+    assert (tmp_path / "curves.pdf").is_file()
+
+
+def test_the_reference_sweep_is_valid(tmp_path):
+    [text] = blocks("docs/sweeps.md", "yaml")
     (tmp_path / "sweep.yaml").write_text(text)
     assert read_sweep(tmp_path / "sweep.yaml", lambda *_: True).sampling.n == 100_000
+
+
+@pytest.mark.parametrize("page", ["development.md", "one-vote.md"])
+def test_the_source_that_contributors_are_sent_to_exists(page):
+    places = re.findall(r"`(\w+/\w+)\.py:?([\w.]*)`", (ROOT / "docs" / page).read_text())
+    in_package = [(file, name) for file, name in places if not file.startswith("tests/")]
+    assert in_package
+    for file, name in in_package:
+        module = importlib.import_module(f"raycert.{file.replace('/', '.')}")
+        if name:
+            assert callable(operator.attrgetter(name)(module))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -56,3 +85,8 @@ def test_every_column_is_in_the_manual():
     tables = schemas.CELLS, schemas.VOTES, schemas.CERTIFICATES, schemas.ACCURACY, schemas.FAILURES
     page = (ROOT / "docs/tables.md").read_text()
     assert [name for table in tables for name in table.names if f"`{name}`" not in page] == []
+
+
+def test_every_column_of_an_exported_log_is_in_the_manual():
+    page = (ROOT / "docs/reports.md").read_text()
+    assert [name for name in FACTS if f"`{name}`" not in page] == []
