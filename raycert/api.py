@@ -1,10 +1,9 @@
 """Submitting a sweep from Python."""
 
-import os
 import sys
+from collections.abc import Mapping
 
 from raycert.analysis.results import Results, read_results
-from raycert.analysis.run import Run
 from raycert.cluster.connect import on_local_ray, on_this_cluster
 from raycert.cluster.head import Head
 from raycert.cluster.job import Ending, RayJob
@@ -15,16 +14,16 @@ from raycert.driver import workers
 from raycert.driver.refusals import announce, recording_refusal
 from raycert.errors import InputError, RaycertError
 from raycert.report.wording import printable
-from raycert.sweep.reader import read_sweep
+from raycert.run import Run
+from raycert.sweep.reader import AnySweep, as_sweep
 from raycert.sweep.sweep import Sweep
 
 
 @guarded_stderr()
-def submit(
-    sweep: Sweep | str | os.PathLike[str], *, inline: bool = False, address: str | None = None
-) -> Run:
+def submit(sweep: AnySweep, *, inline: bool = False, address: str | None = None) -> Run:
     """Sample the votes that the sweep's output lacks, and return the run.
 
+    The sweep is a file's path, a dict of the file's keys, or a `Sweep`.
     It runs on a private local Ray; in this process with `inline`; as a Ray job with
     `address="http://HEAD:8265"`; or on the cluster that this node belongs to with
     `address="auto"`. Examples and cells that fail do not raise, unless every cell does: see
@@ -38,19 +37,17 @@ def submit(
     return _run_of(job.sweep, follow(job).results)
 
 
-def submit_here(
-    sweep: Sweep | str | os.PathLike[str], inline: bool, address: str | None
-) -> Results:
+def submit_here(sweep: AnySweep, inline: bool, address: str | None) -> Results:
     """With this process as the driver."""
     with recording_refusal(sweep, tell):
         open_pool = pool_opener(inline, address)
-        checked = sweep if isinstance(sweep, Sweep) else read_sweep(sweep)
+        checked = as_sweep(sweep)
     return driver.submit(checked, open_pool)
 
 
-def start_job(sweep: Sweep | str | os.PathLike[str], head: Head) -> RayJob:
+def start_job(sweep: AnySweep, head: Head) -> RayJob:
     with recording_refusal(sweep, tell):
-        upload = Upload(sweep)
+        upload = Upload(as_sweep(sweep) if isinstance(sweep, Mapping) else sweep)
         # The job may wait in a queue, and meanwhile the run must not pass for the new model's.
         return RayJob(head, upload, tell, lambda: announce(upload.sweep.output, tell))
 

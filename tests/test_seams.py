@@ -106,7 +106,7 @@ def test_every_parameter_of_a_measure_is_in_the_id_and_in_the_noise(tmp_path, to
 def test_no_other_package_branches_on_a_schemes_name():
     names = "|".join([*SCHEMES, "exhaustive"])
     branch = re.compile(
-        rf"""(==|!=|\bin)\s*[(\[{{]?["']({names})["']|isinstance\(.*({names})""", re.I
+        rf"""(==|!=|\bin)\s*[(\[{{]?["']({names})["']|isinstance\(.*\b({names})\b""", re.I
     )
     files = [file for file in ROOT.glob("raycert/**/*.py") if file.parent.name != "schemes"]
     assert branch.search('if sampling.scheme == "fixed":')

@@ -21,6 +21,7 @@ COMMANDS = {
     "report": "report:report",
     "check": "check:check",
     "verify": "verify:verify",
+    "predict": "predict:predict",
     "import": "logs:import_",
     "export": "logs:export",
     "attack": "attack:attack",

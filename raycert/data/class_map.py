@@ -22,7 +22,10 @@ class ClassMap:
     def __init__(self, location: str, pairs: Pairs) -> None:
         self._location = location
         self._indices: dict[str, set[int]] = {}
+        self.names: dict[int, str] = {}  # one for each class: a word rather than an id
         for name, index in pairs:
+            if _is_wordier(name, self.names.get(index)):
+                self.names[index] = name
             if not 0 <= index < 2**31:
                 raise InputError(f"{location} gives '{name}' the index {index}: count from 0")
             self._indices.setdefault(_lookup_key(name), set()).add(index)
@@ -49,6 +52,10 @@ def read_class_map(location: str | None) -> ClassMap | None:
         return None
     read = {".json": _from_json, ".txt": _from_lines}.get(suffix(location), _from_csv)
     return ClassMap(location, read(location))
+
+
+def _is_wordier(name: str, than: str | None) -> bool:
+    return than is None or sum(map(str.isalpha, name)) > sum(map(str.isalpha, than))
 
 
 def _lookup_key(name: str) -> str:

@@ -38,6 +38,7 @@ class Storage(NamedTuple):
     check: Callable[[], None] = lambda: None  # refuses damaged or repeated files
     shards: Sequence[Shard] = ()
     gaps: str | None = None  # a warning that the shards' names suggest a missing one
+    class_names: Sequence[str] = ()  # where the way of storing gives them, as class folders do
 
 
 class Examples(ABC):

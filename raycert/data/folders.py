@@ -27,12 +27,14 @@ def open_images(spec: Dataset, folder: Listing) -> Images:
             f"{folder.location} holds no images and no Parquet files: correct 'path' or, for one "
             "of torchvision's sets, use 'name' and 'root'"
         )
+    names: list[str] = []
     if table := next((name for name in folder.files if name.lower() in _LABEL_FILES), None):
         spec.refuse_unless(("x", "y", *_IMAGE_KEYS), "a folder of images")
         files, labels = _by_csv(spec, child(folder.location, table), images)
     else:
         spec.refuse_unless(_IMAGE_KEYS, "class folders")
         files, labels = _by_subfolder(spec, folder, images)
+        names = sorted(folder.subfolders, key=join_accents)
 
     def fetch(index: int) -> Encoded:
         name, label = child(folder.location, files[index]), int(labels[index])
@@ -44,7 +46,7 @@ def open_images(spec: Dataset, folder: Listing) -> Images:
         except (OSError, UnicodeError) as error:
             return Encoded(name, error, label)
 
-    storage = Storage(files=len(files), labels=lambda indices: labels[indices])
+    storage = Storage(files=len(files), labels=lambda indices: labels[indices], class_names=names)
     return Images(spec, folder.location, len(files), fetch, storage)
 
 

@@ -96,8 +96,7 @@ class _ShardReader:
             schema = self._open(first).schema_arrow
         self._x = columns.choose(schema.names, "x", spec.x, columns.INPUTS, where)
         self._y = columns.choose(schema.names, "y", spec.y, columns.LABELS, where)
-        stored = schema.field(self._x).type
-        self.has_images = pa.types.is_struct(stored) or stored in (pa.binary(), pa.large_binary())
+        self.has_images = holds_images(schema.field(self._x).type)
         self.size = 0
         self._groups: list[_RowGroup] = []
         self.shards: list[Shard] = []
@@ -207,20 +206,29 @@ class _ShardReader:
             return self._batch, self._start
 
     def _array(self, batch: pa.RecordBatch, name: str) -> NDArray[Any]:
-        values, shape = batch[name], [len(batch)]
-        if isinstance(values, pa.FixedShapeTensorArray) and not values.null_count:
-            return np.asarray(values.to_numpy_ndarray())
-        while not values.null_count and hasattr(values, "value_lengths"):
-            shortest, longest = pc.min_max(pc.list_value_length(values)).as_py().values()
-            if shortest != longest:
-                raise InputError(
-                    f"column '{name}' of {self._where} has lists of {shortest} and of {longest} "
-                    "values: give them all one length"
-                )
-            values, shape = values.flatten(), [*shape, longest or 0]
-        if values.null_count:
+        return as_array(batch[name], name, self._where)
+
+
+def holds_images(column: pa.DataType) -> bool:
+    return bool(pa.types.is_struct(column)) or column in (pa.binary(), pa.large_binary())
+
+
+def as_array(values: pa.Array, name: str, where: str) -> NDArray[Any]:
+    """A column of numbers, or of nested lists of them, with a row for each value."""
+    shape = [len(values)]
+    if isinstance(values, pa.FixedShapeTensorArray) and not values.null_count:
+        return np.asarray(values.to_numpy_ndarray())
+    while not values.null_count and hasattr(values, "value_lengths"):
+        shortest, longest = pc.min_max(pc.list_value_length(values)).as_py().values()
+        if shortest != longest:
             raise InputError(
-                f"column '{name}' of {self._where} has empty (null or NaN) values: fill them in, "
-                "or remove their rows"
+                f"column '{name}' of {where} has lists of {shortest} and of {longest} "
+                "values: give them all one length"
             )
-        return np.asarray(values.to_numpy(zero_copy_only=False)).reshape(shape)
+        values, shape = values.flatten(), [*shape, longest or 0]
+    if values.null_count:
+        raise InputError(
+            f"column '{name}' of {where} has empty (null or NaN) values: fill them in, "
+            "or remove their rows"
+        )
+    return np.asarray(values.to_numpy(zero_copy_only=False)).reshape(shape)

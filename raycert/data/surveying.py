@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from raycert.data.class_names import class_names
 from raycert.data.examples import NO_LABEL, Examples, Indices, Labels
 from raycert.data.shards import TOLERATED_SHARE, refuse_overlapping
 from raycert.data.skew import describe_skew
@@ -24,6 +25,7 @@ class Survey(NamedTuple):
     skew: str | None  # a warning that the subset is no sample of the whole dataset
     copies: str | None  # a warning that many planned examples are exact copies
     gaps: str | None  # a warning that a shard may be missing
+    class_names: dict[int, str]
     is_8_bit: bool  # as for `Examples`
 
 
@@ -40,6 +42,7 @@ def survey(spec: Dataset, examples: Examples, indices: Indices) -> Survey:
         skew=describe_skew(spec, examples, indices, labels),
         copies=_describe_copies(examples, indices, labels, digests),
         gaps=examples.storage.gaps,
+        class_names=class_names(spec, examples),
         is_8_bit=examples.is_8_bit,
     )
 

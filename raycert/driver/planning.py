@@ -31,6 +31,7 @@ class Plan:
     cells: list[Cell]
     examples: pa.Table  # `schemas.PLAN`, rising
     survey: data.Survey | None  # None for a named dataset that is yet to be downloaded
+    in_memory: bool = False  # see `Manifest`
 
     @property
     def schemes(self) -> dict[str, Scheme]:
@@ -78,6 +79,8 @@ class Plan:
             certify=self.sweep.certify,
             sampled_for=self.sweep.certify,
             sweep=self.sweep.model_dump(mode="json", exclude_defaults=True),
+            class_names=self.survey.class_names if self.survey else {},
+            in_memory=self.in_memory,
             local_files=expand.local_files(self.sweep, self.cells),
         )
 
@@ -96,9 +99,12 @@ def make_plan(sweep: Sweep, *, download: bool) -> Plan:
         absent = None if download else data.describe(sweep.dataset)
         examples = None if absent else data.open_dataset(sweep.dataset, download=download)
         size, shape = absent or (examples.size, examples.shape)  # type: ignore[union-attr]
-        indices = sweep.dataset.subset(size)
-    cells = expand.cells(sweep, shape)
+    return plan_of(sweep, expand.cells(sweep, shape), examples, size)
+
+
+def plan_of(sweep: Sweep, cells: list[Cell], examples: data.Examples | None, size: int) -> Plan:
     with _blaming_dataset(sweep):
+        indices = sweep.dataset.subset(size)
         _check_size(len(indices) * len(cells))
         survey = data.survey(sweep.dataset, examples, indices) if examples else None
     labels, digests = (survey.labels, survey.digests) if survey else (None, None)
@@ -167,6 +173,7 @@ def facts_of(cell: Cell) -> dict[str, Any]:
         "options": cell.measure.options,
         "std": cell.std,
         "dim": cell.dim,
+        "shape": cell.shape,
         "scheme": cell.scheme.name,
         "n0": cell.scheme.n0,
         "n": cell.scheme.n,

@@ -3,23 +3,37 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from raycert.analysis.results import Results
 from raycert.errors import InputError
 from raycert.store.manifest import CellRecord
 from raycert.sweep import named_files
 from raycert.sweep.cells import Cell
-from raycert.sweep.reader import read_sweep, validated
+from raycert.sweep.fields import Origin
+from raycert.sweep.reader import read_sweep
 from raycert.sweep.sweep import Sweep
+from raycert.sweep.validation import validated
 
 ELSEWHERE = "give the sweep, with its files as they were, as --sweep FILE, or submit it again"
 
 
-def sweep_of(results: Results, file: str | None) -> Sweep:
+def sweep_of(results: Results, file: str | None, *, needs_every_file: bool = True) -> Sweep:
     if results.manifest.logs:
         raise InputError("an imported log names no model: use a run that 'raycert submit' made")
-    sweep: Sweep = read_sweep(file) if file else validated(Sweep, results.manifest.sweep)
-    return sweep
+    if results.manifest.in_memory:
+        raise InputError(
+            "this run is of a model that was in memory, which it cannot rebuild: repeat the "
+            "'evaluate', which replays its votes, or use a run that 'raycert submit' made"
+        )
+
+    def may_be_absent(key: str, typed: str) -> bool:
+        return not needs_every_file
+
+    if file:
+        return read_sweep(file, may_be_absent)
+    with suggesting_sweep():
+        return validated(Sweep, results.manifest.sweep, origin=Origin(Path.cwd(), may_be_absent))
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Leaving word in a run that a submit to it was refused."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -8,7 +7,7 @@ from raycert.errors import RaycertError
 from raycert.store.pending import Announcement
 from raycert.store.store import Store
 from raycert.sweep.output import output_of
-from raycert.sweep.sweep import Sweep
+from raycert.sweep.reader import AnySweep
 
 Tell = Callable[[str], None]
 
@@ -28,7 +27,7 @@ def announced(store: Store, tell: Tell) -> Iterator[Announcement]:
 
 
 @contextmanager
-def recording_refusal(sweep: Sweep | str | os.PathLike[str], tell: Tell) -> Iterator[None]:
+def recording_refusal(sweep: AnySweep, tell: Tell) -> Iterator[None]:
     """For what comes before a driver: reading the sweep, and sending it as a job."""
     try:
         yield

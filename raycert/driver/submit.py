@@ -1,5 +1,6 @@
 """The main job: plan, skip what is stored, dispatch, commit."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
@@ -24,13 +25,17 @@ from raycert.work import Outcome, Preflight, Sampled
 MAX_NOTES = 8
 
 
-def submit(sweep: Sweep, open_pool: OpenPool) -> Results:
+def submit(
+    sweep: Sweep,
+    open_pool: OpenPool,
+    planner: Callable[[Sweep], Plan] = lambda sweep: make_plan(sweep, download=True),
+) -> Results:
     """Sample what the sweep's output lacks. Failures are in the results, unless all cells fail."""
     progress = Progress()
     store = Store(sweep.output)
     busy = f"Another raycert is writing to {store.location}: waiting for it to end."
     with announced(store, progress.tell) as announcement:
-        plan = make_plan(sweep, download=True)
+        plan = planner(sweep)
         _advise(plan, progress)
         with (
             store.folder.lock(lambda: progress.tell(busy)),

@@ -21,12 +21,8 @@ class InlinePool:
 
     size = 1
 
-    def __init__(self, resources: Resources) -> None:
-        from raycert.sampling.host import Host  # imports torch
-
-        self._host = Host(
-            resources.gpus_per_worker, resources.batch_size, resources.cpus_per_worker
-        )
+    def __init__(self, run: Callable[[Job], Answer | CellError | Lost]) -> None:
+        self._run = run
         self._held: str | None = None
 
     def step(self, next_job: Callable[[str | None], Job | None]) -> list[Outcome]:
@@ -34,11 +30,14 @@ class InlinePool:
         if job is None:
             return []
         self._held = job.cell.classifier_id
-        return [Outcome(job, self._host.run(job))]
+        return [Outcome(job, self._run(job))]
 
 
 def inline(resources: Resources, tell: Callable[[str], None]) -> AbstractContextManager[Pool]:
-    return nullcontext(InlinePool(resources))
+    from raycert.sampling.host import Host  # imports torch
+
+    host = Host(resources.gpus_per_worker, resources.batch_size, resources.cpus_per_worker)
+    return nullcontext(InlinePool(host.run))
 
 
 class Workers(ExitStack):

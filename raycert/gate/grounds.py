@@ -53,7 +53,8 @@ def grounds(results: Results, cell: CellRecord | LogRecord) -> str:
     )
     data = counted(cell.examples, "example")
     if cell.dataset_size is not None:
-        files = counted(cell.dataset_files, "file") if cell.dataset_files else "a builder"
+        no_files = "memory" if results.manifest.in_memory else "a builder"
+        files = counted(cell.dataset_files, "file") if cell.dataset_files else no_files
         data += f" of the {cell.dataset_size:,} in {files}"
     submitted = results.manifest.submitted or "an unknown time"
     return f"It rests on the submit of {submitted}: {model or 'no weights'}; {data}."

@@ -1,5 +1,6 @@
 """The tables of certified accuracy, and of what stands behind it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
@@ -14,6 +15,7 @@ from raycert.report.wording import counted, percent, radius_name, rounded_down
 
 OUT_OF_REACH, VACUOUS, INCOMPLETE, LOWER_BOUND = "-", "n/a", "*", "+"
 OF_LOWER_BOUNDS = "?"
+MOST_RADII = 24  # in a short table
 LEGEND = {
     OUT_OF_REACH: "out of reach: even n unanimous votes would not certify this radius.",
     VACUOUS: "this certificate gives radius 0 under this noise, whatever the votes.",
@@ -35,6 +37,16 @@ def all_tables(report: Report, *, intervals: bool) -> list[Table]:
         if paired := pairs(curves):
             tables.append(difference_table(paired, grid))
     return tables
+
+
+def short_tables(report: Report) -> list[Table]:
+    """The certified accuracy alone, at no more radii than a glance takes in."""
+    return [
+        accuracy_table(
+            report.in_norm(norm), grid[:: math.ceil(len(grid) / MOST_RADII)], intervals=False
+        )
+        for norm, grid in report.grids.items()
+    ]
 
 
 def accuracy_table(curves: Sequence[Curve], grid: Sequence[float], *, intervals: bool) -> Table:

@@ -3,11 +3,12 @@
 import io
 import math
 import textwrap
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
@@ -47,10 +48,36 @@ STYLE = {
 NO_DATE: dict[str, dict[str, Any]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
+GivenAxes = Sequence[Axes] | None
+
+
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """Jupyter shows a figure by itself only once pyplot has been used."""
+        file = io.BytesIO()
+        self.savefig(file, format="png", dpi=120)
+        return file.getvalue()
+
+
 class Canvas:
     """A grid of panels with one legend, and one caption under it."""
 
-    def __init__(self, count: int, norms: int) -> None:
+    def __init__(self, count: int, norms: int, given: GivenAxes = None) -> None:
+        self._legend: dict[str, Line2D] = {}
+        self.caption: list[str] = []
+        self._is_given = given is not None
+        if given is None:
+            self._lay_out(count, norms)
+            return
+        if len(given) != count:
+            raise InputError(
+                f"this figure has {count} panels, and 'ax' has {len(given)}: give as many axes, "
+                "or choose one norm"
+            )
+        self.panels = list(given)
+        self._figure = cast(Figure, given[0].get_figure(root=True))
+
+    def _lay_out(self, count: int, norms: int) -> None:
         if count > MOST_PANELS:
             raise InputError(
                 f"this figure would have {count} panels, and {MOST_PANELS} is the limit: choose "
@@ -64,17 +91,31 @@ class Canvas:
         down = math.ceil(count / across)
         width, height = (1.5 * WIDTH, 1.35 * HEIGHT) if count == 1 else (WIDTH, HEIGHT)
         size = across * (width + LEFT), down * (height + BELOW) - BELOW / 2
-        self._figure = Figure(figsize=size)
+        self._figure = _Figure(figsize=size)
         self._figure.subplots_adjust(
             LEFT / size[0], BELOW / 2 / size[1], 1, 1, wspace=LEFT / width, hspace=BELOW / height
         )
-        self._legend: dict[str, Line2D] = {}
         self.panels = [self._figure.add_subplot(down, across, at + 1) for at in range(count)]
-        self.caption: list[str] = []
 
     def add_to_legend(self, label: str, **look: Any) -> None:
         """A label that the legend has already is not added again."""
         self._legend.setdefault(printable(label), Line2D([], [], **look))
+
+    def as_figure(self) -> Figure:
+        """With the legend and the caption inside, so that a plain `savefig` keeps them."""
+        first = self.panels[0]
+        first.legend(list(self._legend.values()), list(self._legend), fontsize="small")
+        inches = self._figure.get_figwidth() * (first.get_position().width if self._is_given else 1)
+        words = printable(" ".join(self.caption).strip())
+        caption = textwrap.fill(words, max(30, int(inches * CHARACTERS_PER_INCH)))
+        if self._is_given:
+            under = {"xycoords": first.xaxis.label, "textcoords": "offset points", "va": "top"}
+            first.annotate(caption, (0.5, 0), (0, -4), ha="center", size=7, color=MUTED, **under)  # type: ignore[arg-type]
+        else:
+            self._figure.set_figheight(self._figure.get_figheight() + BELOW)
+            self._figure.supxlabel(caption, size=7, color=MUTED)
+            self._figure.set_layout_engine("constrained")
+        return self._figure
 
     def as_bytes(self, file_format: str) -> bytes:
         characters = int(self._figure.get_figwidth() * CHARACTERS_PER_INCH)

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from raycert.analysis.compare import Envelope, envelopes, subsets
 from raycert.analysis.curves import Curve, name_of, varying
 from raycert.errors import InputError
 from raycert.maths.numerics import Floats
 from raycert.report.accuracy_tables import examples_of, in_common
-from raycert.report.canvas import MUTED, PALETTE, STYLE, Canvas, colors_for
+from raycert.report.canvas import MUTED, PALETTE, STYLE, Canvas, GivenAxes, colors_for
 from raycert.report.report import Report
 from raycert.report.wording import printable
 
@@ -32,13 +33,21 @@ ABOUT_DOTS = "Adaptive sampling stopped for the dots: the rest are lower bounds.
 def draw(report: Report, kind: str, file_format: str, *, intervals: bool = True) -> bytes:
     """The bytes of a PNG, PDF or SVG file. The same report gives the same bytes."""
     with style.context(["default", STYLE]):
-        return KINDS[kind](report, intervals).as_bytes(file_format)
+        return KINDS[kind](report, intervals, None).as_bytes(file_format)
 
 
-def _curves(report: Report, intervals: bool) -> Canvas:
+def plot(report: Report, kind: str, given: GivenAxes, *, intervals: bool) -> Figure:
+    """A figure to show or to work on, drawn on the `given` axes if there are any."""
+    if kind not in KINDS:
+        raise InputError(f"there is no figure '{kind}': choose from {', '.join(KINDS)}")
+    with style.context(["default", STYLE] if given is None else {"text.parse_math": False}):
+        return KINDS[kind](report, intervals, given).as_figure()
+
+
+def _curves(report: Report, intervals: bool, given: GivenAxes) -> Canvas:
     styling = _Styling(report.curves)
     panels = _grouped(report.curves, lambda curve: (styling.panel_name(curve), curve.norm))
-    canvas = Canvas(len(panels), len(report.grids))
+    canvas = Canvas(len(panels), len(report.grids), given)
     for axes, ((panel_name, norm), curves) in zip(canvas.panels, panels.items(), strict=True):
         radii = _radius_axes(axes, report, norm, _titled(panel_name, curves))
         for curve in curves:
@@ -67,7 +76,7 @@ def _curves(report: Report, intervals: bool) -> Canvas:
     return canvas
 
 
-def _envelopes(report: Report, _: bool) -> Canvas:
+def _envelopes(report: Report, _: bool, given: GivenAxes) -> Canvas:
     found = envelopes(report.curves)
     if not found:
         raise InputError("an envelope needs one model at two or more levels of one noise")
@@ -75,7 +84,7 @@ def _envelopes(report: Report, _: bool) -> Canvas:
     by_level = sorted(curves, key=lambda curve: curve.cell.std or 0)
     colors = colors_for(curve.cell.level_name for curve in by_level)
     labels = [name for name in varying(curves) if name != "noise"]
-    canvas = Canvas(len(found), len(report.grids))
+    canvas = Canvas(len(found), len(report.grids), given)
     for axes, envelope in zip(canvas.panels, found, strict=True):
         first = envelope.levels[0]
         title = ", ".join(filter(None, [name_of(first, labels), first.cell.measure]))
@@ -104,14 +113,14 @@ def _draw_envelope(axes: Axes, envelope: Envelope, radii: Floats, colors: dict[s
         _mark_stops(axes, curve, color)
 
 
-def _p_lowers(report: Report, _: bool) -> Canvas:
+def _p_lowers(report: Report, _: bool, given: GivenAxes) -> Canvas:
     sampled = [curve for curve in report.curves if curve.p_lower is not None]
     curves = [same[0] for same in _grouped(sampled, lambda c: (c.run, c.cell.cell_id)).values()]
     if not curves:
         raise InputError("imported logs hold no p_lower: plot their curves instead")
     styling = _Styling(curves)
     panels = _grouped(curves, styling.panel_name)
-    canvas = Canvas(len(panels), 1)
+    canvas = Canvas(len(panels), 1, given)
     highest = max(np.nanmax(np.append(c.p_lower, 0.9)) for c in curves if c.p_lower is not None)
     most_nines = math.ceil(-math.log10(1 - highest))
     nines = np.linspace(math.log10(2), most_nines, POINTS)  # the axis is -log10(1 - p)
@@ -132,7 +141,7 @@ def _p_lowers(report: Report, _: bool) -> Canvas:
     return canvas
 
 
-KINDS: dict[str, Callable[[Report, bool], Canvas]] = {
+KINDS: dict[str, Callable[[Report, bool, GivenAxes], Canvas]] = {
     "curves": _curves,
     "envelope": _envelopes,
     "p_lower": _p_lowers,

@@ -7,6 +7,7 @@ from raycert.analysis.compare import subsets
 from raycert.analysis.curves import name_of, varying
 from raycert.analysis.derive import CellResults
 from raycert.analysis.imported import LogResults
+from raycert.report.accuracy_tables import MOST_RADII
 from raycert.report.report import Report
 from raycert.report.wording import counted, some
 
@@ -17,6 +18,13 @@ MOST_FAILURES = 5
 def all_notes(report: Report, *, intervals: bool) -> list[str]:
     explained = about_intervals(report) if intervals else []
     return [*explained, *remarks(report), *cautions(report)]
+
+
+def short_notes(report: Report) -> list[str]:
+    """Those that go with the short tables."""
+    is_thinned = any(len(grid) > MOST_RADII for grid in report.grids.values())
+    thinned = ["Only some of the radii are shown here. The report has them all."] * is_thinned
+    return [*thinned, *all_notes(report, intervals=False)]
 
 
 def cautions(report: Report) -> list[str]:

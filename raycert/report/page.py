@@ -27,6 +27,42 @@ class _Figure(NamedTuple):
 
 
 def render(report: Report, *, intervals: bool) -> str:
+    done = sum(len(found.done) for _, found in report.sources)
+    planned = sum(found.cell.examples for _, found in report.sources)
+    unknown_alpha = "a value that a log does not record"
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            report=report,
+            models=list(dict.fromkeys(found.cell.model for _, found in report.sources)),
+            progress=f"{done:,} of {planned:,} results are in",
+            cautions=notes.cautions(report),
+            alphas=sorted(
+                {unknown_alpha if c.alpha is None else f"{c.alpha:g}" for c in report.curves}
+            ),
+            threats=list(notes.threats(report)),
+            figure=partial(_figure, report, intervals=intervals),
+            tables=accuracy_tables.all_tables(report, intervals=intervals),
+            about_intervals=notes.about_intervals(report) if intervals else [],
+            remarks=notes.remarks(report),
+            has_envelope=bool(envelopes(report.curves)),
+            has_votes=not all(curve.imported for curve in report.curves),
+            failure_table=_failure_table(report.failures),
+            open_cells=len(report.sources) <= MOST_OPEN_CELLS,
+            facts_of=_facts_of,
+            version=metadata.version("raycert"),
+        )
+    )
+
+
+def for_notebook(report: Report) -> str:
+    tables = accuracy_tables.short_tables(report)
+    template = _templates().get_template("notebook.html")
+    return template.render(tables=tables, notes=notes.short_notes(report))
+
+
+def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("raycert.report"),
         autoescape=True,
@@ -37,29 +73,7 @@ def render(report: Report, *, intervals: bool) -> str:
         keep_trailing_newline=True,
     )
     templates.globals.update(some=some, counted=counted, as_json=json.dumps)
-    done = sum(len(found.done) for _, found in report.sources)
-    planned = sum(found.cell.examples for _, found in report.sources)
-    unknown_alpha = "a value that a log does not record"
-    return templates.get_template("page.html").render(
-        report=report,
-        models=list(dict.fromkeys(found.cell.model for _, found in report.sources)),
-        progress=f"{done:,} of {planned:,} results are in",
-        cautions=notes.cautions(report),
-        alphas=sorted(
-            {unknown_alpha if c.alpha is None else f"{c.alpha:g}" for c in report.curves}
-        ),
-        threats=list(notes.threats(report)),
-        figure=partial(_figure, report, intervals=intervals),
-        tables=accuracy_tables.all_tables(report, intervals=intervals),
-        about_intervals=notes.about_intervals(report) if intervals else [],
-        remarks=notes.remarks(report),
-        has_envelope=bool(envelopes(report.curves)),
-        has_votes=not all(curve.imported for curve in report.curves),
-        failure_table=_failure_table(report.failures),
-        open_cells=len(report.sources) <= MOST_OPEN_CELLS,
-        facts_of=_facts_of,
-        version=metadata.version("raycert"),
-    )
+    return templates
 
 
 def _spell_out_control_characters(value: object) -> object:

@@ -9,7 +9,7 @@ from raycert.errors import InputError
 from raycert.maths.norms import norm_name, parse_norm
 from raycert.store.manifest import Manifest
 from raycert.sweep.certify import Certify
-from raycert.sweep.reader import validated
+from raycert.sweep.validation import validated
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def as_csv(report: Report) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(records[0])
-    writer.writerows(map(_safe_for_spreadsheets, record.values()) for record in records)
+    writer.writerows(map(safe_for_spreadsheets, record.values()) for record in records)
     return text.getvalue().removesuffix("\n")
 
 
@@ -40,7 +40,7 @@ def as_json(report: Report) -> str:
     return json.dumps(whole, indent=1)
 
 
-def _safe_for_spreadsheets(value: Any) -> Any:
+def safe_for_spreadsheets(value: Any) -> Any:
     """A spreadsheet would run text that looks like a formula. An apostrophe keeps it text."""
     if not isinstance(value, str):
         return value

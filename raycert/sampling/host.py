@@ -24,10 +24,15 @@ class Host:
         before = torch.get_num_threads()
         torch.set_num_threads(self._threads or before)
         try:
-            return self._worker.run(job)
-        except CellError as error:
-            return CellError(str(error))  # without its cause, which may not pickle
-        except (Exception, SystemExit) as error:
-            return Lost(f"{type(error).__name__}: {error}")
+            return answered(self._worker, job)
         finally:
             torch.set_num_threads(before)
+
+
+def answered(worker: Worker, job: Job) -> Answer | CellError | Lost:
+    try:
+        return worker.run(job)
+    except CellError as error:
+        return CellError(str(error))  # without its cause, which may not pickle
+    except (Exception, SystemExit) as error:
+        return Lost(f"{type(error).__name__}: {error}")

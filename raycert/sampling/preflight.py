@@ -36,11 +36,8 @@ def preflight(
 
     The noisy accuracy is that of single draws, which are independent of the stored votes.
     """
-    _refuse_nan_weights(sampler.module)
     generator = torch.Generator().manual_seed(seed % 2**63)
-    read = checking(read, perturbation_of(measure, sampler.dim, sampler.device))
-    inputs = _readable(read, examples, sampler)
-    inputs = _with_finite_logits(inputs, sampler, measure, generator)
+    inputs = refuse_unsound(sampler, read, measure, generator, examples)
     clean = torch.stack([found.x for found in inputs]).view(-1, *sampler.shape)
     labels = torch.tensor([found.label for found in inputs], device=sampler.device)
     repeats = max(1, min(_DRAWS, block_rows(clean[0].numel())) // len(clean))
@@ -48,16 +45,7 @@ def preflight(
     def noisy(count: int) -> Tensor:
         return perturbed(clean[torch.arange(count) % len(clean)], measure, generator)
 
-    # The checks need finite logits to compare, which a rare draw may deny.
-    for _ in range(_TRIES):
-        rows = noisy(8)
-        if sampler.reference(rows).isfinite().all():
-            break
-    else:
-        raise CellError(f"the model keeps giving non-finite logits: {_NON_FINITE_REMEDY}")
-    logits = sampler.reference(rows[:4])
-    _refuse_dependent_votes(sampler, rows[:4], rows[4:], logits)
-
+    num_classes = sampler.reference(noisy(2)).shape[1]
     sampler.tune(clean[0], measure, draws_ahead)
     votes = sampler.classify(noisy(repeats * len(clean)))
     _refuse_mostly_non_finite((votes == NON_FINITE).view(repeats, -1).any(0))
@@ -65,11 +53,11 @@ def preflight(
     noisy_accuracy = _share(votes == labels.repeat(repeats))
     warnings: list[str] = []
     if len(clean) >= _FEWEST_TO_JUDGE:
-        warnings += _doubt_accuracy(clean_accuracy, noisy_accuracy, logits.shape[1])
+        warnings += _doubt_accuracy(clean_accuracy, noisy_accuracy, num_classes)
         warnings += _doubt_favourite(votes, labels)
     rounds = min(_MOST_ROUNDS, 1 + draws_ahead // (1000 * len(votes)))
     return Preflight(
-        num_classes=logits.shape[1],
+        num_classes=num_classes,
         examples=len(clean),
         clean_accuracy=clean_accuracy,
         noisy_accuracy=noisy_accuracy,
@@ -81,6 +69,27 @@ def preflight(
         device=sampler.device_name,
         arithmetic=sampler.arithmetic,
     )
+
+
+def refuse_unsound(
+    sampler: Sampler,
+    read: Read,
+    measure: Measure,
+    generator: torch.Generator,
+    examples: Sequence[int],
+) -> list[Input]:
+    """Raises `CellError` if the classifier's votes would be void. Returns the usable examples."""
+    _refuse_nan_weights(sampler.module)
+    read = checking(read, perturbation_of(measure, sampler.dim, sampler.device))
+    inputs = _with_finite_logits(_readable(read, examples, sampler), sampler, measure, generator)
+    clean = torch.stack([inputs[at % len(inputs)].x for at in range(8)]).view(-1, *sampler.shape)
+    # The checks need finite logits to compare, which a rare draw may deny.
+    for _ in range(_TRIES):
+        rows = perturbed(clean, measure, generator)
+        if sampler.reference(rows).isfinite().all():
+            _refuse_dependent_votes(sampler, rows[:4], rows[4:], sampler.reference(rows[:4]))
+            return inputs
+    raise CellError(f"the model keeps giving non-finite logits: {_NON_FINITE_REMEDY}")
 
 
 def _share(flags: Tensor) -> float:

@@ -5,7 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 import torch
@@ -87,12 +87,20 @@ class Sampler:
         return self._tuner.arithmetic
 
     def sample(
-        self, read: Read, measure: Measure, seed: int, pieces: Sequence[Piece], draws_ahead: int
+        self,
+        read: Read,
+        measure: Measure,
+        seed: int,
+        pieces: Sequence[Piece],
+        draws_ahead: int,
+        *,
+        seeds_torch: bool = True,
     ) -> Sampled:
         """The votes of each piece, or why its example has none.
 
         `read` gives the example with an index, or raises `InputError`. `draws_ahead` is roughly
         all that will yet be drawn from this sampler, and sets how much tuning is worth while.
+        Turn off `seeds_torch` where other threads may be drawing from torch's generator.
         """
         if not pieces:
             return Sampled([], {}, self.device_name)
@@ -100,7 +108,8 @@ class Sampler:
         read = checking(read, noise.perturbation)
         # Randomness too rare for the preflight must not repeat itself in an example's next unit.
         name = repr((seed, measure, pieces[0])).encode()
-        with self._running(self.precision, int.from_bytes(hashlib.sha256(name).digest()[:8])):
+        torch_seed = int.from_bytes(hashlib.sha256(name).digest()[:8]) if seeds_torch else None
+        with self._running(self.precision, torch_seed):
             return self._shrinking(lambda: self._sample(read, noise, pieces, draws_ahead))
 
     def tune(self, x: Tensor, measure: Measure, draws_ahead: int) -> None:
@@ -149,9 +158,9 @@ class Sampler:
         return logits.float()
 
     @contextmanager
-    def _running(self, precision: Precision, seed: int) -> Iterator[None]:
+    def _running(self, precision: Precision, seed: int | None) -> Iterator[None]:
         with (
-            seeded(seed, self.device),
+            nullcontext() if seed is None else seeded(seed, self.device),
             computing_in(precision, self.device),
             torch.inference_mode(),
         ):

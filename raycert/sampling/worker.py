@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from raycert import locations
 from raycert.data import Examples, open_dataset
 from raycert.errors import InputError
 from raycert.sampling import identify
 from raycert.sampling.inputs import Read
-from raycert.sampling.models import Classifier, load_classifier, state_digest
+from raycert.sampling.models import load_classifier, state_digest
 from raycert.sampling.preflight import preflight
 from raycert.sampling.replay import Replayer, spot_check
 from raycert.sampling.sampler import Sampler
@@ -106,14 +107,14 @@ class Worker:
             held.checked_cells.add(cell.id)
         return held.sampler
 
-    def _loaded(self, cell: Cell) -> Classifier:
+    def _loaded(self, cell: Cell) -> nn.Module:
         self._held = None  # two models may not fit on the device
         with _loading():
             classifier = load_classifier(cell)
             _refuse_changed_files(cell)
         return classifier
 
-    def _new_sampler(self, cell: Cell, classifier: Classifier) -> Sampler:
+    def _new_sampler(self, cell: Cell, classifier: nn.Module) -> Sampler:
         return Sampler(
             classifier,
             cell.shape,

@@ -21,6 +21,7 @@ class Adaptive(Scheme):
 
     name = "adaptive"
     stops_early = True
+    needs_label = True
     undecided = "not_certified"
 
     @cached_property

@@ -54,6 +54,7 @@ class Scheme(ABC):
 
     name: ClassVar[str]
     stops_early: ClassVar[bool] = False  # if so, more draws could raise a radius
+    needs_label: ClassVar[bool] = False  # if so, it bounds that class and selects none itself
     is_certain: ClassVar[bool] = False  # if so, its bounds are never wrong, whatever alpha is
     undecided: ClassVar[str] = "abstained"  # the outcome where no prediction is established
 

@@ -66,6 +66,7 @@ class CellRecord(Record):
     scale: float
     std: float
     dim: int
+    shape: tuple[int, ...] | None = None
     num_classes: int | None = None
     scheme: str
     n0: int | None
@@ -135,6 +136,8 @@ class Manifest(BaseModel):
     # As that submit found them: the attempts whose votes it checked, and the hashes of local files.
     attempts: tuple[str, ...] | None = None
     local_files: dict[str, str] = {}
+    class_names: dict[int, str] = {}
+    in_memory: bool = False  # made by `Smoothed.evaluate`, so its sweep names no real files
     logs: tuple[LogRecord, ...] = ()  # a run holds cells or imported logs, never both
 
     @property

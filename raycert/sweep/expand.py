@@ -50,11 +50,13 @@ def variants(sweep: Sweep, d: int) -> Iterator[Variant]:
             yield Variant(name, filled, measure)
 
 
-def cells(sweep: Sweep, shape: tuple[int, ...]) -> list[Cell]:
+def cells(
+    sweep: Sweep, shape: tuple[int, ...], is_wanted: Callable[[Variant], bool] = lambda _: True
+) -> list[Cell]:
     """The sweep's cells, for inputs of `shape`. Reads each file that their identity rests on."""
     hasher = _Hasher(sweep.output)
     found = []
-    for name, model, measure in variants(sweep, math.prod(shape)):
+    for name, model, measure in filter(is_wanted, variants(sweep, math.prod(shape))):
         digests = tuple(
             hasher.digests(network, key) for key, network in keyed_networks(name, model)
         )

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from ruamel.yaml import YAML
@@ -15,8 +15,9 @@ from raycert.errors import InputError
 from raycert.sweep.document import MAX_BYTES, MAX_DEPTH
 from raycert.sweep.fields import Location, Origin, Section, expanded
 from raycert.sweep.problems import NO_LINES
-from raycert.sweep.reader import validated
+from raycert.sweep.reader import AnySweep
 from raycert.sweep.sweep import Sweep
+from raycert.sweep.validation import validated
 
 # An `output` key in the first column, with any lines that continue its value.
 _OUTPUT_ENTRY = re.compile(r"""^["']?output["']?[ \t]*:.*(?:\n[ \t]+[^:\n]*$)*""", re.MULTILINE)
@@ -26,10 +27,15 @@ class _Output(Section):
     output: Location
 
 
-def output_of(sweep: Sweep | str | os.PathLike[str]) -> str | None:
+def output_of(sweep: AnySweep) -> str | None:
     """None if the file does not say, or leaves a doubt."""
     if isinstance(sweep, Sweep):
         return sweep.output
+    if isinstance(sweep, Mapping):
+        with suppress(InputError):
+            return validated(_Output, {"output": sweep.get("output")}).output
+    if not isinstance(sweep, str | os.PathLike):
+        return None
     file = expanded(sweep)
     origin = Origin(file.absolute().parent, may_be_absent=lambda *_: True)
     with suppress(OSError, YAMLError, InputError):

@@ -1,7 +1,7 @@
 """A whole sweep: what to certify, how, and where the votes go."""
 
 from collections.abc import Iterable
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
@@ -25,6 +25,7 @@ from raycert.sweep.model import Model
 from raycert.sweep.noise import NoiseEntry
 from raycert.sweep.problems import Key, Lines, Problem
 from raycert.sweep.train import Train
+from raycert.sweep.validation import validated
 
 MAX_CELLS = 10_000
 MAX_ENTRIES = 2_000_000
@@ -58,7 +59,14 @@ class Resources(Section):
         return gpus
 
 
-class Sweep(Section):
+class _ExplainingMistakes(type(Section)):  # type: ignore[misc]
+    """Makes `Sweep(...)` raise what a file would. An `__init__` would also run for each file."""
+
+    def __call__(cls, **keys: Any) -> Any:
+        return validated(cls, keys)
+
+
+class Sweep(Section, metaclass=_ExplainingMistakes):
     """The content of a sweep file. Build one from the same keys: `Sweep(output=..., ...)`."""
 
     output: Location

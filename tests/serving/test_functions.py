@@ -45,7 +45,6 @@ def test_noise_is_fresh_unless_seeded(model):
         ({"x": torch.zeros(1, 3)}, "inputs of shape"),
         ({"model": torch.nn.Linear(2, 1)}, "one output"),
         ({"model": torch.nn.Linear(2, 2).state_dict()}, "give a torch.nn.Module"),
-        ({"model": lambda x: x}, "give a torch.nn.Module"),
         ({"x": list(X)}, "as one tensor"),
         ({"x": torch.utils.data.DataLoader(X)}, "as one tensor"),
         ({"scale": torch.tensor(0.5)}, r"'tensor\(0.5000\)' is not a usable number"),

@@ -1,0 +1,128 @@
+"""Making inputs out of new images and arrays, as a run's dataset made its own."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from raycert.data import decoding
+from raycert.data.examples import BOUNDS_OF_8_BITS
+from raycert.data.files import read_bytes, reading
+from raycert.data.inputs import as_inputs, scaled
+from raycert.errors import InputError
+from raycert.sweep.dataset import Dataset
+from raycert.sweep.fields import expanded
+
+Inputs = NDArray[np.float32]
+
+_AN_IMAGE = (str, os.PathLike, bytes, Image.Image)
+
+
+@dataclass(frozen=True)
+class Preparer:
+    spec: Dataset
+    shape: tuple[int, ...]
+
+    def inputs(self, items: Any) -> Inputs:
+        """From an image, an array that is a batch or one example, or a list of examples."""
+        if isinstance(items, _AN_IMAGE):
+            items = [items]
+        if not isinstance(items, list | tuple):
+            return self.of_array(_as_array(items), "the array")
+        if not items:
+            raise InputError("there is nothing to prepare: give at least one image or array")
+        if np.isscalar(items[0]) and not isinstance(items[0], _AN_IMAGE):  # a vector, as a list
+            return self.of_array(_as_array(items), "the list")
+        return np.concatenate([self._of_item(item, f"item {at}") for at, item in enumerate(items)])
+
+    def of_image(self, image: bytes | Image.Image, name: str) -> Inputs:
+        """A batch of one."""
+        if len(self.shape) != 3 or self.shape[0] not in (1, 3):
+            raise InputError(f"{name} is an image, but the run's inputs have shape {self.shape}")
+        if self.spec.bounds not in BOUNDS_OF_8_BITS:
+            raise InputError(f"the run's data were no 8-bit images, so give {name} as an array")
+        try:
+            opened = decoding.verified(image) if isinstance(image, bytes) else image
+            coloured = decoding.with_channels(opened, self.shape[0])
+            pixels = decoding.channels_first(decoding.resize_and_crop(coloured, self.spec))
+        except decoding.ERRORS as error:
+            raise InputError(f"cannot read {name} ({error}): replace the image") from error
+        if pixels.shape != self.shape:
+            raise InputError(
+                f"{name} gives {pixels.shape[2]} x {pixels.shape[1]} pixels, but the run's dataset "
+                f"gave {self.shape[2]} x {self.shape[1]}: bring it to that size as they were"
+            )
+        return scaled(pixels, self.spec.bounds)[None]
+
+    def of_array(self, raw: NDArray[Any], name: str) -> Inputs:
+        """From a batch or, where it is none, from one example."""
+        errors = []
+        for batch in (raw, raw[None]) if raw.ndim else (raw[None],):
+            try:
+                return self._of_batch(batch, name)
+            except _OtherShape as error:
+                errors.append(error)
+        raise InputError(
+            f"{name} has shape {raw.shape}, but each of the run's inputs has shape {self.shape}"
+        ) from errors[0]
+
+    def refuse_unprepared(self, inputs: Inputs) -> None:
+        if inputs.shape[1:] != self.shape:
+            raise InputError(
+                f"each input has shape {inputs.shape[1:]}, but the run's have {self.shape}: make "
+                "them with 'prepare'"
+            )
+        low, high = self.spec.bounds
+        # An attack may leave the bounds a little. Normalised or unscaled inputs leave them far.
+        if max(low - inputs.min(), inputs.max() - high) > (high - low) / 2:
+            warnings.warn(
+                f"x has values from {inputs.min():.3g} to {inputs.max():.3g}, far outside the "
+                f"run's bounds [{low:g}, {high:g}]: 'prepare' makes inputs as the run did",
+                stacklevel=4,
+            )
+
+    def _of_item(self, item: Any, name: str) -> Inputs:
+        if isinstance(item, str | os.PathLike):
+            name = os.fspath(item)
+            with reading(name, "an image"):
+                item = read_bytes(name if "://" in name else str(expanded(name)))
+        if isinstance(item, bytes | Image.Image):
+            return self.of_image(item, name)
+        return self.of_array(_as_array(item)[None], name)
+
+    def _of_batch(self, raw: NDArray[Any], name: str) -> Inputs:
+        is_resized = bool(self.spec.resize or self.spec.crop) and raw.dtype == np.uint8
+        spec = (
+            self.spec if is_resized else self.spec.model_copy(update={"resize": None, "crop": None})
+        )
+        for layout, example in _readings(raw.shape[1:], self.spec.layout):
+            # The size of an image is known only once it is resized.
+            may_fit = is_resized and len(example) == 3 and example[0] == self.shape[0]
+            if example == self.shape or may_fit:
+                x = as_inputs(raw, np.arange(len(raw)), spec, layout, name)
+                if x.shape[1:] == self.shape:
+                    return x
+        raise _OtherShape
+
+
+class _OtherShape(Exception):
+    pass
+
+
+def _readings(shape: tuple[int, ...], usual: str | None) -> list[tuple[str, tuple[int, ...]]]:
+    """Each layout that an example may be in, with its shape once its channels come first."""
+    if len(shape) != 3:
+        return [("chw", shape if len(shape) == 1 else (1, *shape))]
+    readings: list[tuple[str, tuple[int, ...]]] = [("chw", shape), ("hwc", (shape[2], *shape[:2]))]
+    return readings[::-1] if usual == "hwc" else readings
+
+
+def _as_array(item: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(item.detach().cpu() if hasattr(item, "detach") else item)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"a {type(item).__name__} is no image and no array ({error})") from error
