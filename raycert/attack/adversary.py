@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from raycert.attack.geometry import moved, steepest, unit
+from raycert.attack.geometry import unit
+from raycert.attack.limits import Limits
 from raycert.data import Example
 from raycert.errors import InputError
 from raycert.maths import confidence
-from raycert.maths.measures import Measure
+from raycert.maths.measures import Measure, Split
 from raycert.sampling.noise import FRESH_SEEDS, perturbation_of, perturbed
 from raycert.sampling.sampler import Sampler
 from raycert.work import Piece
@@ -22,6 +23,7 @@ MOMENTUM = 0.7
 SOFTNESS = 0.5  # the votes' temperature, in deviations of the margin under noise
 LOOKS = (64, 256, 1024, 4096, 16_384, 65_536)
 GIVE_UP = 0.005  # the chance, at each look, of dropping a change that the last could confirm
+UNBOUNDED = -math.inf, math.inf
 
 
 @dataclass
@@ -34,6 +36,8 @@ class Adversary:
     error: float  # the chance that one call reports a change where there is none
     generator: torch.Generator
     draws_ahead: int = 0  # sets how much tuning the sampler finds worth while
+    bounds: tuple[float, float] = UNBOUNDED  # of the inputs that it may try
+    cell_seed: int = 0  # under splitting noise, this is part of the classifier
     is_blind: bool | None = None  # whether every gradient so far was zero; None before the first
 
     def overturn(self, x: Tensor, defended: int, radius: float, q: float) -> Tensor | None:
@@ -47,6 +51,8 @@ class Adversary:
         Each look is a sign test against the leading rival. The error is split over the looks and
         over every class that could have led.
         """
+        if isinstance(self.measure, Split):
+            return self._loses_the_count(x, defended, self.measure.period)
         seed = FRESH_SEEDS + self._new_seed()
         classes = self.sampler.reference(x.expand(2, *x.shape)).shape[1]
         error = self.error / (len(LOOKS) * (classes - 1))
@@ -63,6 +69,11 @@ class Adversary:
             if confidence.upper(rival, pair, GIVE_UP) < 0.5 + needed:
                 return False
         return False
+
+    def _loses_the_count(self, x: Tensor, defended: int, period: int) -> bool:
+        """By all the votes of the cell's own classifier, with ties going to the lower class."""
+        votes = self._votes(x, self.cell_seed, Piece(0, 0, 0, period))
+        return min(votes, key=lambda vote: (-votes[vote], vote), default=defended) != defended
 
     def _votes(self, x: Tensor, seed: int, piece: Piece) -> dict[int, int]:
         example = Example(x.numpy(force=True), 0, "")
@@ -90,16 +101,18 @@ class Adversary:
 
     def _ascend(self, x: Tensor, defended: int, rival: int, radius: float, q: float) -> Tensor:
         """Steepest ascent in the l_q norm, each step projected back onto the ball's surface."""
+        limits = Limits(*self.bounds, self.measure.levels)
         direction, heading = torch.zeros_like(x), torch.zeros_like(x)
         for step in range(self.steps):
-            gradient = self._gradient(x + radius * direction, defended, rival)
+            gradient = self._gradient(x + radius * direction.float(), defended, rival)
             self.is_blind = self.is_blind is not False and not gradient.any()
             heading = MOMENTUM * heading + unit(gradient, 2)
             # Shrinking steps average out the noise of the gradients.
-            direction = unit(direction + 2 / (step + 1) * steepest(heading, q), q)
+            turn = 2 / (step + 1) * limits.steepest(x, heading, radius, q)
+            direction = limits.stretched(x, direction + turn, radius, q)
         # Any farther out, the sampler would refuse the input, and no change could be confirmed.
         reach = x.abs().clamp(min=perturbation_of(self.measure, x.numel(), x.device).safe_size)
-        return moved(x, direction, radius, q).clamp(-reach, reach)
+        return limits.moved(x, direction, radius, q, reach)
 
     def _gradient(self, x: Tensor, defended: int, rival: int) -> Tensor:
         x = x.detach().requires_grad_()

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from raycert.attack.adversary import Adversary
+from raycert.attack.adversary import UNBOUNDED, Adversary
 from raycert.attack.findings import Break, Findings, confirmation_error
 from raycert.attack.targets import Subject, Target
 from raycert.errors import InputError
+from raycert.maths.measures import Split
 from raycert.maths.norms import parse_norm
 from raycert.progress import Ticker
 from raycert.sampling.torch_state import seeded
@@ -28,6 +29,7 @@ class Audit:
     steps: int
     seed: int
     device: torch.device
+    within_bounds: bool = False
 
     def run(self, target: Target, ticker: Ticker) -> Findings:
         findings = Findings.blank(target.record, len(target.chosen), self.grids)
@@ -54,7 +56,12 @@ class Audit:
         error = confirmation_error(self.alpha) / len(self.grids)
         generator = torch.Generator().manual_seed(self.seed)
         draws = TYPICAL_DRAWS * len(target.chosen) * len(self.grids)
-        return Adversary(sampler, cell.measure, self.steps, error, generator, draws)
+        # Splitting noise is not defined outside the bounds.
+        is_bounded = self.within_bounds or isinstance(cell.measure, Split)
+        bounds = cell.dataset.bounds if is_bounded else UNBOUNDED
+        return Adversary(
+            sampler, cell.measure, self.steps, error, generator, draws, bounds, cell.sampling.seed
+        )
 
     def _attack(self, adversary: Adversary, subject: Subject, findings: Findings) -> None:
         if subject.example is None:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from raycert.maths import confidence
+from raycert.report.notes import about_grids
 from raycert.report.table import Row, Table, Value
 from raycert.report.wording import counted, percent, radius_name, some
 from raycert.schemes import Ints
@@ -50,6 +51,14 @@ class Findings:
         """Examples, since all the radii of one rest on the same bounds and fail together."""
         return len({found.example for found in self.breaks})
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether all votes were counted, for the certificates and the attack: no alpha applies."""
+        return self.cell.sampling_scheme().is_certain
+
+    def most_explained(self, alpha: float, cells: int) -> int:
+        return 0 if self.is_certain else most_explained(self.examples, alpha, cells)
+
 
 def most_explained(examples: int, alpha: float, cells: int) -> int:
     """The most broken examples of one cell that pass a one-sided binomial test.
@@ -63,10 +72,12 @@ def most_explained(examples: int, alpha: float, cells: int) -> int:
 
 def refuted(all_findings: Sequence[Findings], alpha: float) -> list[Findings]:
     cells = len(all_findings)
-    return [f for f in all_findings if f.broken > most_explained(f.examples, alpha, cells)]
+    return [f for f in all_findings if f.broken > f.most_explained(alpha, cells)]
 
 
-def table(all_findings: Sequence[Findings], norm: str, grid: Sequence[float]) -> Table:
+def table(
+    all_findings: Sequence[Findings], norm: str, grid: Sequence[float], within_bounds: bool
+) -> Table:
     rows = [
         Row(
             [found.cell.model, found.cell.noise_name, name],
@@ -77,7 +88,7 @@ def table(all_findings: Sequence[Findings], norm: str, grid: Sequence[float]) ->
     ]
     first = all_findings[0]
     return Table(
-        f"Accuracy (%) at each {norm} radius",
+        f"Accuracy (%) at each {norm} radius" + (" within bounds" if within_bounds else ""),
         f"{first.cell.dataset}, {first.examples:,} of {counted(first.cell.examples, 'example')}",
         ["model", "noise", "accuracy"],
         [radius_name(radius) for radius in grid],
@@ -85,22 +96,36 @@ def table(all_findings: Sequence[Findings], norm: str, grid: Sequence[float]) ->
     )
 
 
+def threats(all_findings: Sequence[Findings], within_bounds: bool) -> Iterator[str]:
+    """What the attack kept to, beyond the norm."""
+    if within_bounds:
+        yield "The attack stayed within the data's bounds."
+    yield from about_grids(found.cell for found in all_findings)
+
+
 def verdict(all_findings: Sequence[Findings], alpha: float) -> Iterator[str]:
     for found in all_findings:
         if found.breaks:
-            most = most_explained(found.examples, alpha, len(all_findings))
+            most = found.most_explained(alpha, len(all_findings))
+            allowed = (
+                "exact certificates allow none"
+                if found.is_certain
+                else f"alpha explains up to {most}"
+            )
             places = [f"example {b.example}, {b.norm} radius {b.radius:.4g}" for b in found.breaks]
             yield (
                 f"{found.cell.title}: broke {found.broken} of {found.examples} examples, "
-                f"where alpha explains up to {most} ({some(places)})."
+                f"where {allowed} ({some(places)})."
             )
     broken = sum(len(found.breaks) for found in all_findings)
     attacked = counted(sum(found.attacked for found in all_findings), "certificate")
+    are_certain = all(found.is_certain for found in all_findings)
+    allowance = "exact certificates allow" if are_certain else f"alpha={alpha:g} explains"
     if refuted(all_findings, alpha):
         yield (
-            f"FAILED: broke {broken:,} of {attacked}, more than alpha={alpha:g} explains. Do not "
+            f"FAILED: broke {broken:,} of {attacked}, more than {allowance}. Do not "
             "rely on this table: derive it again with 'raycert certify', and attack that."
         )
     else:
         yield "The true robust accuracy lies between the best certificate's and that under attack."
-        yield f"Broke {broken:,} of {attacked}, no more than alpha={alpha:g} explains."
+        yield f"Broke {broken:,} of {attacked}, no more than {allowance}."

@@ -33,3 +33,37 @@ def moved(x: Tensor, direction: Tensor, radius: float, q: float) -> Tensor:
     rounded = (exact + step).float()
     rounded = rounded.where((rounded - exact).abs() <= step.abs(), rounded.nextafter(x))
     return rounded if length(rounded - exact, q) < radius * _MARGIN else x
+
+
+def unit_within(vector: Tensor, room: Tensor, q: float) -> Tensor:
+    """As `unit` in float64, but a value stops at its `room`, and leaves the length to the others."""
+    sizes, is_full = vector.double().abs(), torch.zeros_like(vector, dtype=torch.bool)
+    while True:
+        spent = min(length(room.where(is_full, 0), q), 1) ** q
+        found = room.where(is_full, unit(sizes * ~is_full, q) * (1 - spent) ** (1 / q))
+        if not (found > room).any():
+            return found * vector.sign()
+        is_full |= found > room
+
+
+def steepest_within(gradient: Tensor, room: Tensor, q: float) -> Tensor:
+    """As `steepest` in float64, where no value may pass its `room`."""
+    if q > 1:
+        return unit_within(steepest(gradient.double(), q), room, q)
+    # In l1 the steepest value takes all the room that it has, then the next does, and so on.
+    order = gradient.abs().flatten().argsort(descending=True)
+    rooms = room.flatten()[order].clamp(max=1)
+    left = (1 - (rooms.cumsum(0) - rooms)).clamp(min=0)
+    return rooms.minimum(left)[order.argsort()].view_as(gradient) * gradient.sign()
+
+
+def whole_steps(wanted: Tensor, radius: float, q: float) -> Tensor:
+    """Whole numbers beside `wanted`, strictly within `radius`. The nearest are rounded up first."""
+    limit, sizes = radius * _MARGIN, wanted.abs().flatten()
+    down = (sizes * min(1, limit * _MARGIN / (length(sizes, q) or 1))).floor()
+    can_rise = (down < sizes) & (down + 1 < limit)
+    order = (sizes - down).where(can_rise, -1).argsort(descending=True)[: int(can_rise.sum())]
+    # Each value's share of the ball is (value / limit)^q, and the shares must stay under 1.
+    costs = ((down[order] + 1) / limit) ** q - (down[order] / limit) ** q
+    down[order[((down / limit) ** q).sum() + costs.cumsum(0) < 1]] += 1
+    return down.view_as(wanted) * wanted.sign()

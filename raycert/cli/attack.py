@@ -60,10 +60,13 @@ def attack(
     from raycert.attack.audit import Audit  # imports torch
     from raycert.sampling.torch_state import chosen_device
 
-    audit = Audit(grids, alpha, steps, seed, chosen_device(sweep.resources.gpus_per_worker))
+    device = chosen_device(sweep.resources.gpus_per_worker)
+    within_bounds = results.manifest.certify.within_bounds
+    audit = Audit(grids, alpha, steps, seed, device, within_bounds)
     found = [audit.run(target, Ticker()) for target in chosen]
-    tables = [findings.table(found, norm, grid) for norm, grid in grids.items()]
-    click.echo(terminal.render(tables, findings.verdict(found, alpha), terminal_width()))
+    tables = [findings.table(found, norm, grid, within_bounds) for norm, grid in grids.items()]
+    said = [*findings.threats(found, within_bounds), *findings.verdict(found, alpha)]
+    click.echo(terminal.render(tables, said, terminal_width()))
     return 1 if findings.refuted(found, alpha) else 0
 
 

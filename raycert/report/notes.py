@@ -1,7 +1,7 @@
 """What a reader must know before trusting a table."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from raycert.analysis.compare import subsets
 from raycert.analysis.curves import name_of, varying
@@ -10,6 +10,7 @@ from raycert.analysis.imported import LogResults
 from raycert.report.accuracy_tables import MOST_RADII
 from raycert.report.report import Report
 from raycert.report.wording import counted, some
+from raycert.store.manifest import Record
 
 FIXED_N0 = 100  # Cohen et al.'s selection draws, for the cost of the fixed scheme
 MOST_FAILURES = 5
@@ -43,7 +44,11 @@ def threats(report: Report) -> Iterator[str]:
     """What the radii assume of the attacker, beyond the norm."""
     if any(curve.within_bounds for curve in report.curves):
         yield "Radii 'within bounds' hold only for attacks that stay within the data's bounds."
-    grids = {curve.cell.noise_name: curve.cell.levels for curve in report.curves}
+    yield from about_grids(curve.cell for curve in report.curves)
+
+
+def about_grids(cells: Iterable[Record]) -> Iterator[str]:
+    grids = {cell.noise_name: cell.levels for cell in cells}
     for levels in sorted(filter(None, set(grids.values()))):
         names = some([name for name in grids if grids[name] == levels], most=3)
         yield f"Under {names}, inputs and attacks are whole multiples of 1/{levels}."
