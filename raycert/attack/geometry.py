@@ -36,7 +36,7 @@ def moved(x: Tensor, direction: Tensor, radius: float, q: float) -> Tensor:
 
 
 def unit_within(vector: Tensor, room: Tensor, q: float) -> Tensor:
-    """As `unit` in float64, but a value stops at its `room`, and leaves the length to the others."""
+    """As `unit` in float64, but a value stops at its `room`, and leaves the rest to others."""
     sizes, is_full = vector.double().abs(), torch.zeros_like(vector, dtype=torch.bool)
     while True:
         spent = min(length(room.where(is_full, 0), q), 1) ** q

@@ -32,6 +32,7 @@ def plan(sweep: str, probing: bool) -> None:
     ahead = forecast(planned)
     tables = [_work(planned, ahead), _reach(planned)]
     notes = [*advice.out_of_reach(planned), *advice.better_ways(planned)]
+    notes += advice.exact_noise(planned)
     notes += [f"Warning: {warning}" for warning in planned.warnings]
     trials = probe(planned, ahead) if probing else []
     if passed := [(a, t) for a, t in zip(ahead, trials, strict=False) if isinstance(t, Preflight)]:
@@ -43,19 +44,20 @@ def plan(sweep: str, probing: bool) -> None:
 
 
 def _work(planned: Plan, ahead: list[Forecast]) -> Table:
-    sampling, first = planned.sweep.sampling, planned.cells[0]
-    schemes = dict.fromkeys(scheme.name for scheme in planned.schemes.values())
+    first = planned.cells[0]
     most_draws = max(scheme.n for scheme in planned.schemes.values())
+    schemes = dict.fromkeys(scheme.name for scheme in planned.schemes.values())
+    n = "n =" if all(cell.scheme.n == most_draws for cell in planned.cells) else "n up to"
     about = "about " if any(cell.scheme.stops_early for cell in planned.cells) else ""
     notes = [f"{counted(sum(a.draws for a in ahead), 'draw')} left: one forward pass each."]
     if about:
-        notes = [f"The draws left are a rough guess. No example takes more than {sampling.n:,}."]
+        notes = [f"The draws left are a rough guess. No example takes more than {most_draws:,}."]
     if any(cell.is_opaque for cell in planned.cells) and any(a.done for a in ahead):
         notes.append("A builder that brings its own weights is assumed to bring the same again.")
     return Table(
         f"{counted(len(ahead), 'cell')} x {counted(len(planned.examples), 'example')}",
         f"{first.dataset.title}, shape {'x'.join(map(str, first.shape))}, {' and '.join(schemes)} "
-        f"sampling, n = {most_draws:,}, into {planned.sweep.output}",
+        f"sampling, {n} {most_draws:,}, into {planned.sweep.output}",
         ["model", "noise"],
         ["std", "examples done", "draws left"],
         [
@@ -74,7 +76,9 @@ def _reach(planned: Plan) -> Table:
             radii = [rounded_down(scheme.reach(question, certify)) for question in asked]
             rows.append(Row([noise_name, name], list(map(Value, radii))))
     norms = list(certify.radii)
-    subtitle = f"if every vote agrees, at alpha = {certify.alpha:g}"
+    subtitle = "if every vote agrees"
+    if not all(scheme.is_certain for scheme in planned.schemes.values()):
+        subtitle += f", at alpha = {certify.alpha:g}"
     if certify.within_bounds:
         subtitle += ", for an attacker within the data's bounds"
     return Table("Largest certifiable radius", subtitle, ["noise", "certificate"], norms, rows)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from raycert.driver.planning import Plan
 from raycert.maths import certificates
+from raycert.maths.exact_noise import SHAPES
 from raycert.maths.norms import norm_name
 from raycert.maths.stopping import Question
 from raycert.report.wording import radius_name
@@ -32,12 +33,30 @@ def better_ways(plan: Plan) -> list[str]:
     return list(dict.fromkeys(filter(None, advice)))
 
 
+def exact_noise(plan: Plan) -> Iterator[str]:
+    """Suggest `levels` for 8-bit data, unless the sweep already has that noise with them."""
+    if plan.survey is None or not plan.survey.is_8_bit:
+        return
+    measures = [cell.measure for cell in plan.cells]
+    with_levels = {measure.name for measure in measures if measure.levels}
+    without = dict.fromkeys(m.name for m in measures if m.name in SHAPES.keys() - with_levels)
+    if without:
+        levels = 255 if plan.sweep.dataset.bounds == (0, 1) else 1  # or else they are [0, 255]
+        yield (
+            f"The data has 8 bits: add 'levels: {levels}' to the {' and '.join(without)} noise, "
+            "and the certificates also hold in floating point. That needs new votes, but the same "
+            "weights."
+        )
+
+
 def _shortfall(scheme: Scheme, asked: Question, certify: Certify) -> str | None:
     beyond = asked.radii[bisect_left(asked.radii, scheme.reach(asked, certify)) :]
     if not beyond:
         return None
     first, needed = radius_name(beyond[0]), scheme.draws_needed(asked, certify, beyond[0])
     which = f"{norm_name(asked.q)} radius {first}" + (" and above" if len(beyond) > 1 else "")
+    if scheme.is_certain:  # n is no choice of the user's
+        return f"{which} cannot be certified; it takes more noise"
     if needed is None:
         return f"{which} cannot be certified at any allowed n; it takes more noise"
     subject = first if len(beyond) > 1 else "it"

@@ -121,7 +121,9 @@ def _p_lowers(report: Report, _: bool, given: GivenAxes) -> Canvas:
     styling = _Styling(curves)
     panels = _grouped(curves, styling.panel_name)
     canvas = Canvas(len(panels), 1, given)
-    highest = max(np.nanmax(np.append(c.p_lower, 0.9)) for c in curves if c.p_lower is not None)
+    # Exact shares can be 1, which has no place on this axis: such curves run to its end.
+    every_bound = np.concatenate([np.asarray(curve.p_lower) for curve in curves])
+    highest = every_bound[every_bound < 1].max(initial=0.9)
     most_nines = math.ceil(-math.log10(1 - highest))
     nines = np.linspace(math.log10(2), most_nines, POINTS)  # the axis is -log10(1 - p)
     ticks = {math.log10(2): "0.5"} | {k: "0." + "9" * k for k in range(1, most_nines + 1)}

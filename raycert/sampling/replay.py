@@ -100,7 +100,8 @@ class Replayer:
             return comparison
         piece = self._stored_piece(Trial(comparison.stored, comparison.again.total()))
         x = torch.tensor(self.read(piece.example).x)
-        unsteady = self.sampler.unsteady_draws(x, self.measure, self.seed, piece)
+        drawn_on = comparison.stored.device
+        unsteady = self.sampler.unsteady_draws(x, self.measure, self.seed, piece, drawn_on)
         return comparison._replace(unsteady=unsteady)
 
 

@@ -127,9 +127,12 @@ class Sampler:
         with self._running(self.precision, 0):
             return self._shrinking(attempt)
 
-    def unsteady_draws(self, x: Tensor, measure: Measure, seed: int, piece: Piece) -> int:
+    def unsteady_draws(
+        self, x: Tensor, measure: Measure, seed: int, piece: Piece, drawn_on: str
+    ) -> int:
         """How many of the piece's votes turn on a change of the input as small as rounding."""
-        step = ROUNDING_STEPS[self.precision if self._is_reduced else "float32"]
+        may_be_reduced = self._is_reduced or drawn_on != self.device_name
+        step = ROUNDING_STEPS[self.precision if may_be_reduced else "float32"]
         generator = torch.Generator(self.device).manual_seed(0)
         noise, unsteady = VoteNoise(measure, self.dim, seed, self.device), 0
         for block in noise.blocks(piece):

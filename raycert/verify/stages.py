@@ -49,8 +49,9 @@ def replay_stages(
         stages += len(group)
         show_share_done(stages / len(chosen))
 
-    # In float32 a CPU repeats its votes exactly, so even one moved vote needs its explanation.
-    slack = 0 if replayer.sampler.is_exact else SLACK
+    # In float32 a CPU repeats its own votes exactly, so even one moved vote needs explaining.
+    were_drawn_here = set(chosen["device"].to_pylist()) == {replayer.sampler.device_name}
+    slack = 0 if replayer.sampler.is_exact and were_drawn_here else SLACK
     disagreements = [
         f"example {each.stored.example}, stage {each.stored.stage}: {agreement.described(each)}"
         for each in replayer.differing(doubtful, len(chosen) * cells, slack)

@@ -6,7 +6,8 @@ import sys
 import torch
 
 failed = False
-for name in ("passes", "speed_gpu" if torch.cuda.is_available() else "speed", "memory", "table"):
+speed = "speed_gpu" if torch.cuda.is_available() else "speed"
+for name in ("passes", speed, "exact_noise", "memory", "table"):
     print(f"\n== {name}", flush=True)
     failed |= subprocess.run([sys.executable, "-m", f"tests.benchmarks.{name}"]).returncode != 0
 sys.exit(failed)
