@@ -103,7 +103,7 @@ def test_a_classifier_that_reads_low_bits_gets_a_false_radius_only_without_level
         ({"measure": "split"}, r"noise\[0\]: give split its size as 'std'"),
         ({"measure": "split", "std": 0.1, "levels": 1}, r"noise\[0\]: .* needs a std between"),
         (PLAIN | {"levels": 256}, r"dataset: example 0 does not suit .* multiple of 1/256: round"),
-        (SPLIT | {"levels": 100}, r"dataset: example 0 does not suit split std=0.1 levels=100"),
+        (SPLIT | {"levels": 100}, r"dataset: example 0 does not suit split std=0.3 levels=100"),
     ],
 )
 def test_a_mistake_is_refused_before_any_vote(tmp_path, noise, message):
@@ -274,6 +274,7 @@ def test_train_makes_one_checkpoint_for_a_noise_with_and_without_levels(tmp_path
     x = np.random.default_rng(1).random((512, 4), np.float32)  # off the grid, which training allows
     np.savez(tmp_path / "train.npz", x=x, y=(x[:, 0] > 0.5).astype(int))
     model = {"build": "model.py:build", "args": {"w": [0.0] * 4}, "weights": "{measure}-{std}.pt"}
+    model["normalize"] = "none"
     train = {"dataset": {"path": "train.npz"}, "batch_size": 16}
     said("train", project.change(models={"linear": model}, train=train).file)
     assert {file.name for file in tmp_path.glob("*.pt")} == {"gaussian-0.25.pt", "split-0.25.pt"}

@@ -1,5 +1,6 @@
 """Whole runs against linear classifiers, whose true radius is known in every norm."""
 
+import itertools
 import math
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import stats
 
 from raycert.maths import confidence, stopping
 from raycert.maths.certificates import CERTIFICATES
+from raycert.maths.exact_noise import SHAPES
 from raycert.maths.measures import ADDITIVE_MEASURES
 from tests.projects import Project
 
@@ -21,12 +23,15 @@ NORMALS = {"axis": (1.0, 0.0, 0.0, 0.0), "diagonal": (0.5, 0.5, -0.5, 0.5)}
 MOST_FALSE = stats.binom.isf(1e-4, EXAMPLES, ALPHA)
 
 
-def false_certificates(folder, w, measures, scheme="fixed", bound="one_class"):
+def false_certificates(folder, w, measures, scheme="fixed", bound="one_class", levels=None):
     """For each measure, the examples with any false claim, over all norms and certificates."""
     project = Project(folder, EXAMPLES, w)
-    project.save_data(project.x * 0.4, project.y)  # near enough for votes to be split
+    x = project.x * 0.4  # near enough for votes to be split
+    if levels:
+        x = np.rint(x * levels) / levels
+    project.save_data(x, (x @ np.array(w) > 0).astype(int))
     run = project.submit(
-        noise=[{"measure": name, "std": 0.4} for name in measures],
+        noise=[{"measure": name, "std": 0.4, "levels": levels} for name in measures],
         sampling={"scheme": scheme, "n": 400},
         certify={
             "alpha": ALPHA,
@@ -50,6 +55,29 @@ def test_false_certificates_stay_within_alpha(tmp_path, normal, scheme, bound):
     false = false_certificates(tmp_path, NORMALS[normal], ADDITIVE_MEASURES, scheme, bound)
     assert len(false) == len(ADDITIVE_MEASURES)
     assert false.max() <= MOST_FALSE
+
+
+@pytest.mark.parametrize("normal", NORMALS)
+def test_so_do_those_of_exact_noise(tmp_path, normal):
+    # On this fine a grid, the ties on the boundary move it by too little to matter.
+    false = false_certificates(tmp_path, NORMALS[normal], SHAPES, levels=2048)
+    assert (len(false), false.max() <= MOST_FALSE) == (len(SHAPES), True)
+
+
+def test_no_split_radius_reaches_another_prediction_anywhere_on_a_small_grid(tmp_path):
+    points = np.array(list(itertools.product(range(7), repeat=3)))
+    project = Project(tmp_path, w=(1.0, -0.7, -0.2))
+    project.save_data(points / 6, points[:, 0] // 4)
+    run = project.submit(
+        dataset={"bounds": [0, 1]},
+        noise=[{"measure": "split", "std": [0.2, 0.3], "levels": 6}],
+        certify={"radii": dict.fromkeys(DUALS, 0)},
+    )
+    for (_, norm), rows in run.certificates.to_pandas().groupby(["cell_id", "norm"]):
+        predictions, radii = rows.sort_values("example")[["prediction", "radius"]].to_numpy().T
+        distances = np.linalg.norm(points[:, None] - points, float(norm[1:]), axis=2) / 6
+        nearest = np.where(predictions[:, None] != predictions, distances, np.inf).min(1)
+        assert 0.999 < (radii / nearest).max() <= 1
 
 
 @pytest.mark.parametrize("scheme", ["fixed", "adaptive"])

@@ -42,7 +42,7 @@ def slowdown(rounds):
     return median
 
 
-def least_p_value(examples, n):
+def least_p_value(examples, n, seed):
     """Of McNemar's test at each radius. The two cells draw independent noise."""
     noise = {"measure": "gaussian", "sigma": SIGMA}
     weights = SHARED_DATA / "models/resnet20_noise_0.25.pth.tar"
@@ -52,7 +52,7 @@ def least_p_value(examples, n):
             dataset={"path": SHARED_DATA / "cifar10_test_first1000.npz", "limit": examples},
             models={"net": {"build": "cifar_resnet20", "weights": weights, "normalize": "cifar10"}},
             noise=[noise, noise | {"levels": 255}],
-            sampling={"n0": n // 10, "n": n},
+            sampling={"n0": n // 10, "n": n, "seed": seed},
             certify={"certificates": "neyman_pearson", "radii": {"l2": RADII}},
         )
         rows = raycert.submit(sweep, inline=True).certificates.to_pandas().sort_values("example")
@@ -63,7 +63,7 @@ def least_p_value(examples, n):
         plain, exact = radii[rows.levels.isna()] > radius, radii[rows.levels.notna()] > radius
         gained, differing = int((exact & ~plain).sum()), int((exact != plain).sum())
         p_values.append(stats.binomtest(gained, differing).pvalue if differing else 1)
-        print(f"| {radius} | {plain.mean():.1%} | {exact.mean():.1%} | {p_values[-1]:.2f} |")
+        print(f"| {radius} | {plain.mean():.1%} | {exact.mean():.1%} | {p_values[-1]:.2g} |")
     return min(p_values)
 
 
@@ -72,13 +72,14 @@ def main():
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--examples", type=int, default=200)
     parser.add_argument("--n", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
     torch.set_num_threads(1)
     is_slow = slowdown(flags.rounds) > MOST_SLOWDOWN
     if not SHARED_DATA.is_dir():
         print("No table: the trained ResNet-20 and its images are absent.")
         return is_slow
-    return least_p_value(flags.examples, flags.n) < FALSE_ALARM / len(RADII) or is_slow
+    return least_p_value(flags.examples, flags.n, flags.seed) < FALSE_ALARM / len(RADII) or is_slow
 
 
 if __name__ == "__main__":
