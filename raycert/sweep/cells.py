@@ -12,16 +12,11 @@ from raycert import usercode
 from raycert.maths.measures import MEASURES, Measure
 from raycert.schemes import Scheme
 from raycert.sweep.behaviour import Behaviour, Fingerprint
-from raycert.sweep.dataset import Dataset
+from raycert.sweep.dataset import DATASET_IDENTITY, Dataset
 from raycert.sweep.fields import Section
-from raycert.sweep.model import Arithmetic, Model, Network
+from raycert.sweep.model import MODEL_IDENTITY, NETWORK_IDENTITY, Arithmetic, Model, Network
 from raycert.sweep.named_files import NamedFile
 from raycert.sweep.sweep import Sampling
-
-# Fields hashed as they stand. Files count by their content, and examples by `input_digest`.
-DATASET_IDENTITY = {"name", "split", "args", "x", "y", "resize", "crop"}
-NETWORK_IDENTITY = {"args", "entry"}
-MODEL_IDENTITY = {"normalize", "clamp", "precision"}
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,11 +30,18 @@ SPLIT_WORDS = {split: split for split in SPLITS} | dict.fromkeys(
     ("val", "valid", "dev", "eval"), "validation"
 )
 MAX_SIDE = 8192
+LAYOUTS = ("chw", "hwc", "as_is")
+INTERPOLATIONS = ("bilinear", "bicubic", "nearest", "lanczos")
+
+# The keys that a cell's id hashes as they stand. Examples count by their `input_digest`.
+DATASET_IDENTITY = {"name", "split", "args", "x", "y"}
+DATASET_IDENTITY |= {"resize", "crop", "interpolation", "background"}
 
 # The keys that say how to read a source, and those of them that each source has a use for.
-_READING = ("split", "x", "y", "layout", "class_map", "resize", "crop", "channels")
+_IMAGES = ("resize", "interpolation", "crop", "channels", "background")
+_READING = ("split", "x", "y", "layout", "class_map", *_IMAGES)
 _USES = {
-    "name": ("root", "split", "resize", "crop"),
+    "name": ("root", "split", "resize", "interpolation", "crop"),
     "path": _READING,
     "build": ("args", *(key for key in _READING if key != "split")),
 }
@@ -53,9 +60,11 @@ class Dataset(Section):
 
     x: Text | None = None
     y: Text | None = None
-    layout: Annotated[Literal["chw", "hwc"], one_of(["chw", "hwc"])] | None = None
+    layout: Annotated[str, one_of(LAYOUTS)] | None = None
     resize: Side | None = None
+    interpolation: Annotated[str, one_of(INTERPOLATIONS)] = "bilinear"
     crop: Side | None = None
+    background: Text | None = None  # a colour, as Pillow names it
     channels: Count | None = None
     class_map: InputLocation | None = None
     bounds: tuple[Number, Number] = (0.0, 1.0)
@@ -105,6 +114,8 @@ class Dataset(Section):
             raise ValueError(
                 "'crop' is cut from the resized image: make it no larger than 'resize'"
             )
+        if self.interpolation != "bilinear" and not self.resize:
+            raise ValueError("'interpolation' says how to resize: add 'resize'")
         if self.stop is not None and self.stop <= self.start:
             raise ValueError("'stop' is the first example left out: make it larger than 'start'")
         return self

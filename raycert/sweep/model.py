@@ -29,6 +29,10 @@ Precision = Literal["float32", "tf32", "bfloat16", "float16"]
 # Under a reduced precision, folding batch norm into the weights changes how they are rounded.
 Arithmetic = Literal["as_built", "folded"]
 
+# The keys that a cell's id hashes as they stand. Files count by their content.
+NETWORK_IDENTITY = {"args", "entry"}
+MODEL_IDENTITY = {"normalize", "clamp", "precision"}
+
 _BUILT_IN = usercode.CLASSIFIERS + usercode.DENOISERS
 
 

@@ -1,4 +1,4 @@
-"""docs/models-and-data.md, run as it is printed: on stand-ins, and on real models and data."""
+"""The pages on models and data, run as printed: on stand-ins, and on real models and data."""
 
 import gzip
 import json
@@ -28,7 +28,7 @@ from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
 
-PAGE = (ROOT / "docs/models-and-data.md").read_text(encoding="utf-8")
+PAGE = "".join((ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("models", "data"))
 FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
 DEBIAN = Path("/usr/share/datasets/fashion-mnist")
 

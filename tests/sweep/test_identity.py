@@ -10,6 +10,8 @@ from raycert.sweep.dataset import Dataset
 from raycert.sweep.model import Model
 from raycert.sweep.noise import NoiseEntry
 from raycert.sweep.sweep import Sampling
+from tests.sweep import dataset_keys, model_keys
+from tests.sweep.dataset_keys import NAMED
 
 BASE = {
     "output": "run",
@@ -18,27 +20,12 @@ BASE = {
     "noise": {"measure": "gaussian", "sigma": 0.5},
     "sampling": {},
 }
-NAMED = {"path": None, "name": "cifar10", "root": "data"}
 BALL = {"measure": "uniform_l2", "sigma": None}
 
 # For each field: the keys to set in its section.
 CHANGES_VOTES = {
-    "dataset.name": NAMED,
-    "dataset.split": {"split": "train"},
-    "dataset.args": {"path": None, "build": "a.py:build", "args": {"k": 1}},
-    "dataset.x": {"x": "images"},
-    "dataset.y": {"y": "labels"},
-    "dataset.resize": {"resize": 8},
-    "dataset.crop": {"crop": 8},
-    "model.build": {"build": "b.py:build"},
-    "model.args": {"args": {"width": 2}},
-    "model.weights": {"weights": "b.pt"},
-    "model.entry": {"entry": "ema"},
-    "model.normalize": {"normalize": "mnist"},
-    "model.denoiser": {"denoiser": {"build": "a.py:build"}},
-    "model.clamp": {"clamp": True},
-    "model.precision": {"precision": "bfloat16"},
-    "model.noise": {"noise": {"measure": "gaussian", "sigma": 1}},
+    **dataset_keys.CHANGES_VOTES,
+    **model_keys.CHANGES_VOTES,
     "noise.measure": BALL | {"r": 0.5},
     "noise.sigma": {"sigma": 1},
     "noise.r": BALL | {"r": 1},
@@ -51,22 +38,8 @@ CHANGES_VOTES = {
     "sampling.seed": {"seed": 7},
 }
 LEAVES_VOTES = {
-    # Each vote's `input_digest` answers for what these do to an example.
-    "dataset.path": {"path": "b.npz"},
-    "dataset.build": {"path": None, "build": "a.py:build"},
-    "dataset.layout": {"layout": "hwc"},
-    "dataset.channels": {"channels": 3},
-    "dataset.class_map": {"class_map": "map.json"},
-    "dataset.root": None,
-    "dataset.bounds": {"bounds": [-1, 1]},  # unless the model clamps
-    "dataset.start": {"start": 3},
-    "dataset.stop": {"stop": 3},
-    "dataset.every": {"every": 3},
-    "dataset.sample": {"sample": 3},
-    "dataset.seed": {"sample": 3, "seed": 3},
-    "dataset.limit": {"limit": 3},
-    "model.files": {"files": "b.pt"},  # a change of their content makes a revision instead
-    "model.allow_pickle": {"allow_pickle": True},
+    **dataset_keys.LEAVES_VOTES,
+    **model_keys.LEAVES_VOTES,
     "sweep.output": {"output": "other"},
     "sweep.certify": {"certify": {"alpha": 0.01}},
     "sweep.resources": {"resources": {"batch_size": 3}},
