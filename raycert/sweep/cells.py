@@ -46,6 +46,9 @@ class Cell:
     state: str | None = None
     # How often the model had changed before, in ways that no other part of the id shows.
     revision: int = 0
+    # Of a table only: its features in the inputs' order, and its text labels by class index.
+    feature_names: tuple[str, ...] | None = None
+    class_names: tuple[str, ...] | None = None
 
     # What workers are held to. These carry rounding, so they are compared and never hashed.
     behaviour: Behaviour | None = None
@@ -113,7 +116,9 @@ class Cell:
     @property
     def _classifier(self) -> dict[str, Any]:
         networks = zip(self.model.networks, self.digests, strict=True)
-        return {
+        # A model may look its columns and classes up by name.
+        names = {"feature_names": self.feature_names, "class_names": self.class_names}
+        return {key: value for key, value in names.items() if value} | {
             "networks": [_network_identity(network, digests) for network, digests in networks],
             "model": _fields(self.model, MODEL_IDENTITY),
             "clamp": self.dataset.bounds if self.model.clamp else None,
