@@ -97,11 +97,19 @@ class Unit:
     draws_ahead: int  # roughly what this worker has yet to draw from this classifier
 
 
+class FromHub(NamedTuple):
+    """What a model hub says of a classifier."""
+
+    commits: tuple[str | None, ...] = ()  # for each of its networks
+    class_names: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Identity:
     state: str  # as in `Cell`
     behaviour: Behaviour
     written: frozenset[str] = frozenset()  # files in `args` that the model changes, such as a log
+    from_hub: FromHub = FromHub()  # noqa: RUF009 (it is immutable)
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,10 @@ class Engine:
     forward: Forward
     pace: Pace
 
+    @property
+    def is_rewritten(self) -> bool:
+        return self.name != AS_BUILT.name
+
 
 class Tuner:
     """Holds the best engine so far for one module. Use it under the cell's own precision.

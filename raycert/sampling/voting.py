@@ -7,15 +7,53 @@ import torch
 from torch import Tensor
 
 from raycert.sampling.perturbations import Perturbation
+from raycert.sampling.rounding import close_calls
+from raycert.sampling.torch_state import one_thread
 
 NON_FINITE = -1  # the vote of a draw with a non-finite logit
 
 _MOST_UNCOUNTED = 2**16  # votes that the device holds between counts
+_REPEATS_TO_TRUST = 16  # close calls in which a model repeats its logits, bit for bit
 
 
 def votes_of(logits: Tensor) -> Tensor:
     """Each row's class, the lowest among equals, or `NON_FINITE`."""
     return logits.argmax(1).where(logits.isfinite().all(1), NON_FINITE)
+
+
+class Referee:
+    """Decides the votes that rounding could decide, always in the same way.
+
+    Rounding varies with the rewrite, the batch and the threads. So the model as it was built
+    decides such a draw again, alone and on one thread. A model that is not rewritten, and whose
+    logits prove not to vary, is left to decide for itself: a forest ties often, and exactly.
+    """
+
+    def __init__(self, module: Callable[[Tensor], Tensor]) -> None:
+        self._module = module
+        self._repeats = 0
+        self._has_varied = False
+
+    def votes(self, batch: Tensor, logits: Tensor, *, is_rewritten: bool) -> Tensor:
+        votes = votes_of(logits)
+        if self._is_trusted and not is_rewritten:
+            return votes
+        for row in close_calls(logits):
+            with one_thread():
+                alone = self._module(batch[[row, row]])[
+                    :1
+                ]  # squeeze() would drop a lone row's axis
+            votes[row] = votes_of(alone)[0]
+            if not is_rewritten:
+                self._repeats += 1
+                self._has_varied |= not torch.equal(alone[0], logits[row])
+                if self._is_trusted:
+                    break
+        return votes
+
+    @property
+    def _is_trusted(self) -> bool:
+        return self._repeats >= _REPEATS_TO_TRUST and not self._has_varied
 
 
 class VoteCounter:

@@ -117,5 +117,10 @@ class Model(Network):
         return denoiser
 
     @property
+    def names_its_classes(self) -> bool:
+        """Whether its outputs are matched with a dataset's classes by name, whatever the source."""
+        return self.build.startswith("transformers:")
+
+    @property
     def networks(self) -> tuple[Network, ...]:
         return (self, self.denoiser) if self.denoiser else (self,)

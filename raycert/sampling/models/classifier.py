@@ -10,6 +10,7 @@ from torch import Tensor, fx, nn
 
 from raycert.errors import InputError
 from raycert.sweep.model import NORMALIZERS, Normalize
+from raycert.work import FromHub
 
 _ATTRIBUTES_OF_EVERY_MODULE = vars(nn.Module()).keys()
 
@@ -55,6 +56,7 @@ class Classifier(nn.Module):
         if normalize and normalize != NORMALIZERS["none"]:
             self.normalizer = Normalizer(normalize, shape)
         self.network = network
+        self.from_hub = FromHub()
 
     def forward(self, x: Tensor) -> Tensor:
         if self.clamp is not None:
