@@ -68,8 +68,13 @@ def exists(location: str) -> bool:
 
 def open_file(location: str) -> pa.NativeFile:
     """A seekable binary reader."""
-    filesystem, path = resolve(location)
-    return filesystem.open_input_file(path)
+    return open_path(*resolve(location))
+
+
+def open_path(filesystem: fs.FileSystem, path: str) -> pa.NativeFile:
+    """A name on a disk need not be UTF-8, and Arrow takes such a one only as bytes."""
+    is_on_disk = isinstance(filesystem, fs.LocalFileSystem)
+    return filesystem.open_input_file(os.fsencode(path) if is_on_disk else path)
 
 
 def sha256(location: str) -> str:

@@ -21,9 +21,13 @@ from raycert.data.examples import (
 from raycert.data.files import reading
 from raycert.data.inputs import as_inputs, shaped
 from raycert.data.labels import as_labels, usable_labels
+from raycert.data.limits import MAX_PIXELS, MAX_VALUES, refuse_large_input, refuse_many_examples
 from raycert.data.rows import Rows
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
+
+# The keys that say how to read arrays, wherever they are stored.
+ARRAY_KEYS = ("layout", "class_map", "resize", "interpolation", "crop", "background")
 
 Take = Callable[[Indices], tuple[NDArray[Any], NDArray[Any]]]
 
@@ -43,6 +47,7 @@ class Arrays(Examples):
     ) -> None:
         if not size:
             raise InputError(f"{where} holds no examples: check how it was made")
+        refuse_many_examples(size, where)
         self._spec, self._where, self._take = spec, where, take
         self._layout = layout or spec.layout
         self._class_map = read_class_map(spec.class_map)
@@ -71,6 +76,10 @@ class Arrays(Examples):
                 f"{where} has inputs of shape {x.shape} and labels of shape {y.shape}: "
                 "both must have one row for each example"
             )
+        # Before a row is read, since a file's header can claim any shape.
+        limit = MAX_PIXELS if spec.resize or spec.crop else MAX_VALUES
+        refuse_large_input(x.shape[1:], f"an example of {where}", limit)
+        refuse_large_input(y.shape[1:], f"a label of {where}")
 
         def labels(rows: Indices) -> Labels:
             with reading(where, "a dataset"):

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import unicodedata
 import zipfile
 import zlib
@@ -14,7 +15,10 @@ from pyarrow import fs
 
 from raycert import locations
 from raycert.errors import InputError, RaycertError
+from raycert.store.hold import LOCK
 
+_LEFT_BY_PROGRAMS = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
+_PLAN = re.compile(r"(.+/)plans/[0-9a-f]{16}\.parquet")  # the first file that a run gets
 _DAMAGE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
 
 
@@ -82,8 +86,13 @@ def join_accents(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def shown(name: str) -> str:
+    """A file's name as valid text. A byte that is not UTF-8 is spelled out, like \\xe9."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 class Listing:
-    """The files under a folder, without the hidden files that systems and editors leave there."""
+    """The files under a folder, without what systems, editors and raycert itself leave there."""
 
     def __init__(self, location: str) -> None:
         self.location = location
@@ -98,9 +107,20 @@ class Listing:
                 self.files.append(name)
             elif "/" not in name:
                 self.subfolders.append(name)
+        self._leave_out_runs()
 
     def open(self, name: str) -> pa.NativeFile:
-        return self._filesystem.open_input_file(f"{self._path}/{name}")
+        return locations.open_path(self._filesystem, f"{self._path}/{name}")
+
+    def _leave_out_runs(self) -> None:
+        """A sweep's `output` may lie in its dataset's folder, as may other runs."""
+        runs = tuple(_run_folders(self.files))
+        if not runs:
+            return
+        self.files = [name for name in self.files if not name.startswith(runs)]
+        with_runs = {run.partition("/")[0] for run in runs}
+        with_files = {name.partition("/")[0] for name in self.files}
+        self.subfolders = [name for name in self.subfolders if name not in with_runs - with_files]
 
     def _list_store(self) -> Iterator[tuple[str, bool]]:
         for entry in self._filesystem.get_file_info(fs.FileSelector(self._path, recursive=True)):
@@ -116,4 +136,13 @@ class Listing:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
+    return name.startswith(".") or name.lower() in _LEFT_BY_PROGRAMS
+
+
+def _run_folders(files: list[str]) -> Iterator[str]:
+    """Each ends in a slash. They are known by files that no user would name so."""
+    for name in files:
+        if name.endswith(f"/{LOCK}"):
+            yield name.removesuffix(LOCK)
+        elif name.endswith(".parquet") and (plan := _PLAN.fullmatch(name)):
+            yield plan[1]  # in an object store, which has no lock

@@ -1,7 +1,8 @@
 """Datasets that are stored as encoded images."""
 
-from collections.abc import Callable
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from raycert.data.examples import (
     digest,
 )
 from raycert.data.inputs import scaled
+from raycert.data.limits import refuse_large_input
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 
@@ -34,6 +36,7 @@ class Images(Examples):
     """Examples that `fetch` gives as the bytes of an image file."""
 
     is_8_bit = True  # deeper images cannot be read
+    transparency: str | None = None
 
     def __init__(
         self, spec: Dataset, path: str, size: int, fetch: Callable[[int], Encoded], storage: Storage
@@ -45,27 +48,35 @@ class Images(Examples):
             )
         self._spec, self._fetch = spec, fetch
         self.size, self.storage = size, storage
-        headers = filter(None, (_read_header(fetch(index)) for index in range(size)))
-        if (first := next(headers, None)) is None:
+        first_images = list(islice(self._readable_headers(), _GREY_SAMPLE))
+        if not first_images:
+            if size:
+                self._checked_header(fetch(0))  # which names the cause, if that is a limit
             raise InputError(
                 f"{path} holds no image that can be read: store the images themselves, not paths"
             )
-        are_grey = map(decoding.is_grey, chain([first], islice(headers, _GREY_SAMPLE - 1)))
-        channels = spec.channels or (1 if all(are_grey) else 3)
+        are_grey = all(decoding.is_grey(image) for _, image in first_images)
+        channels = spec.channels or (1 if are_grey else 3)
+        name, first = first_images[0]
         self._size = decoding.final_size(first.size, spec)
         self.shape = (channels, self._size[1], self._size[0])
+        refuse_large_input(self.shape, name)
         # Decoding is too slow for a survey, so a digest covers the file and how it is decoded.
-        self._settings = repr((channels, spec.resize, spec.crop, int(spec.bounds[1]))).encode()
+        settings: tuple[object, ...] = (channels, spec.resize, spec.crop, int(spec.bounds[1]))
+        if spec.background or spec.interpolation != "bilinear":  # the defaults keep older digests
+            settings += (spec.background, spec.interpolation)
+        self._settings = repr(settings).encode()
 
     def _read(self, index: int) -> Example:
         encoded = self._fetch(index)
+        self._checked_header(encoded, self._size)
         try:
             if isinstance(encoded.content, Exception):
                 raise encoded.content
-            image = decoding.with_channels(decoding.verified(encoded.content), self.shape[0])
+            stored = decoding.verified(encoded.content)
+            image = decoding.with_channels(stored, self.shape[0], self._spec.background)
         except decoding.ERRORS as error:
             raise InputError(f"cannot read {encoded.name} ({error}): replace the image") from error
-        self._check_size(image, encoded.name)
         pixels = decoding.channels_first(decoding.resize_and_crop(image, self._spec))
         return Example(scaled(pixels, self._spec.bounds), encoded.label, self._digest(encoded))
 
@@ -73,8 +84,8 @@ class Images(Examples):
         labels, digests = np.empty(len(indices), np.int64), []
         for row, index in enumerate(indices):
             encoded = self._fetch(int(index))
-            if not self._spec.crop and (image := _read_header(encoded)):
-                self._check_size(image, encoded.name)
+            if image := self._checked_header(encoded, self._size):
+                self._note_transparency(image, encoded.name)
             labels[row] = encoded.label
             digests.append(self._digest(encoded))
         return labels, digests
@@ -83,17 +94,37 @@ class Images(Examples):
         content = encoded.content if isinstance(encoded.content, bytes) else b""
         return digest(encoded.label, self._settings + content)
 
-    def _check_size(self, image: Image.Image, name: str) -> None:
-        if (size := decoding.final_size(image.size, self._spec)) != self._size:
+    def _readable_headers(self) -> Iterator[tuple[str, Image.Image]]:
+        for encoded in map(self._fetch, range(self.size)):
+            with suppress(InputError):  # it may not be planned, so the survey judges it
+                if image := self._checked_header(encoded):
+                    yield encoded.name, image
+
+    def _checked_header(
+        self, encoded: Encoded, expected: tuple[int, int] | None = None
+    ) -> Image.Image | None:
+        """None for a damaged file, which fails alone. A size that cannot be used is refused."""
+        if not isinstance(encoded.content, bytes):
+            return None
+        try:
+            image = decoding.opened(encoded.content)
+            size = decoding.final_size(image.size, self._spec)
+        except decoding.TooLarge as error:
+            raise InputError(f"cannot read {encoded.name} ({error}): store it smaller") from None
+        except decoding.ERRORS:
+            return None
+        if expected and size != expected:
             raise InputError(
-                f"{name} gives {size[0]} x {size[1]} pixels, but the first image gives "
-                f"{self._size[0]} x {self._size[1]}: set 'resize' and 'crop' (for ImageNet "
+                f"{encoded.name} gives {size[0]} x {size[1]} pixels, but the first image gives "
+                f"{expected[0]} x {expected[1]}: set 'resize' and 'crop' (for ImageNet "
                 "models, 256 and 224)"
             )
+        return image
 
-
-def _read_header(encoded: Encoded) -> Image.Image | None:
-    try:
-        return decoding.opened(encoded.content) if isinstance(encoded.content, bytes) else None
-    except decoding.ERRORS:
-        return None
+    def _note_transparency(self, image: Image.Image, name: str) -> None:
+        """Only images with an alpha channel are decoded, and none after the first find."""
+        if self._spec.background or self.transparency:
+            return
+        with suppress(*decoding.ERRORS):
+            if decoding.is_transparent(image):
+                self.transparency = decoding.transparency_warning(name)

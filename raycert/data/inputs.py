@@ -6,10 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from raycert.data.decoding import channels_first, resize_and_crop
+from raycert.data import decoding
 from raycert.data.examples import Indices
+from raycert.data.limits import refuse_large_input
 from raycert.errors import InputError
 from raycert.sweep.dataset import BOUNDS_TOLERANCE, Dataset
+
+_RGBA = 4  # channels
 
 
 def scaled(raw: NDArray[Any], bounds: tuple[float, float]) -> NDArray[np.float32]:
@@ -25,7 +28,7 @@ def scaled(raw: NDArray[Any], bounds: tuple[float, float]) -> NDArray[np.float32
 def as_inputs(
     raw: NDArray[Any], indices: Indices, spec: Dataset, layout: str | None, where: str
 ) -> NDArray[np.float32]:
-    """A batch of stored examples in float32, channels first, and within the bounds."""
+    """A batch of stored examples in float32, in the model's shape, and within the bounds."""
     x = scaled(shaped(raw, spec, layout, where), spec.bounds)
     low, high = spec.bounds
     tolerance = BOUNDS_TOLERANCE * (high - low)
@@ -35,35 +38,69 @@ def as_inputs(
 
 
 def shaped(raw: NDArray[Any], spec: Dataset, layout: str | None, where: str) -> NDArray[Any]:
-    """A batch of vectors, or of images with their channels first, resized and cropped."""
+    """A batch in the model's shape. That of images has its channels first, resized and cropped."""
     if raw.dtype.kind not in "buif":
         raise InputError(f"the inputs of {where} are {raw.dtype}, not numbers: check 'x'")
-    if raw.ndim > 4 or 0 in raw.shape:
-        raise InputError(
-            f"an example of {where} has shape {raw.shape[1:]}: store vectors, or images with two "
-            "or three dimensions"
-        )
-    if raw.ndim in (1, 3):  # single numbers and greyscale images lack an axis
-        raw = raw[:, None]
-    elif raw.ndim == 4 and (layout or _infer_layout(raw.shape[1:], where)) == "hwc":
-        raw = raw.transpose(0, 3, 1, 2)
-    if not (spec.resize or spec.crop):
+    if 0 in raw.shape:
+        raise InputError(f"an example of {where} has shape {raw.shape[1:]}: store some values")
+    raw = _with_axes_in_order(raw, layout, spec, where)
+    is_rgba = raw.ndim == 4 and raw.shape[1] == _RGBA
+    if spec.resize or spec.crop or (spec.background and is_rgba):
+        return _as_images(raw, spec, where)
+    refuse_large_input(raw.shape[1:], f"an example of {where}")
+    return raw
+
+
+def stored_channels(spec: Dataset) -> tuple[int, ...]:
+    """The numbers of channels with which an array is taken for an image."""
+    return (1, 3, _RGBA) if spec.background else (1, 3)
+
+
+def _with_axes_in_order(
+    raw: NDArray[Any], layout: str | None, spec: Dataset, where: str
+) -> NDArray[Any]:
+    if raw.ndim == 1:  # a single number is a vector of one
+        return raw[:, None]
+    if raw.ndim == 2 or layout == "as_is":
         return raw
-    if raw.dtype != np.uint8 or raw.ndim != 4 or raw.shape[1] not in (1, 3):
+    if raw.ndim == 3:  # greyscale images lack an axis
+        return raw[:, None]
+    if raw.ndim > 4:
         raise InputError(
-            f"'resize' and 'crop' need greyscale or RGB images in uint8, but {where} holds "
-            f"{raw.dtype} of shape {raw.shape[1:]}: remove them, or store uint8"
+            f"an example of {where} has shape {raw.shape[1:]}, so it is no vector and no image: "
+            "add 'layout: as_is' to give it to the model as it is stored"
         )
-    images = (Image.fromarray(x[0] if len(x) == 1 else x.transpose(1, 2, 0)) for x in raw)
-    return np.stack([channels_first(resize_and_crop(image, spec)) for image in images])
+    is_hwc = (layout or _infer_layout(raw.shape[1:], stored_channels(spec), where)) == "hwc"
+    return raw.transpose(0, 3, 1, 2) if is_hwc else raw
 
 
-def _infer_layout(shape: tuple[int, ...], where: str) -> str:
-    fits_chw, fits_hwc = shape[0] in (1, 3), shape[-1] in (1, 3)
+def _as_images(raw: NDArray[Any], spec: Dataset, where: str) -> NDArray[np.uint8]:
+    if raw.dtype != np.uint8 or raw.ndim != 4 or raw.shape[1] not in stored_channels(spec):
+        raise InputError(
+            f"'resize' and 'crop' need greyscale or RGB images in uint8, and 'background' RGBA "
+            f"ones, but {where} holds {raw.dtype} of shape {raw.shape[1:]}: remove the keys, or "
+            "store such images"
+        )
+    channels = min(raw.shape[1], 3)
+    try:
+        width, height = decoding.final_size((raw.shape[3], raw.shape[2]), spec)
+    except decoding.TooLarge as error:
+        raise InputError(f"cannot use the images of {where} ({error}): lower 'resize'") from None
+    refuse_large_input((channels, height, width), f"an example of {where}")
+    made = []
+    for x in raw:
+        image = Image.fromarray(x[0] if len(x) == 1 else x.transpose(1, 2, 0))
+        image = decoding.with_channels(image, channels, spec.background)
+        made.append(decoding.channels_first(decoding.resize_and_crop(image, spec)))
+    return np.stack(made)
+
+
+def _infer_layout(shape: tuple[int, ...], channels: tuple[int, ...], where: str) -> str:
+    fits_chw, fits_hwc = shape[0] in channels, shape[-1] in channels
     if fits_chw == fits_hwc and shape != (1, 1, 1):
         raise InputError(
             f"the examples of {where} have shape {shape}, whose channels could come first or "
-            "last: add 'layout: chw' or 'layout: hwc'"
+            "last: add 'layout: chw' or 'layout: hwc' or, if they are no images, 'layout: as_is'"
         )
     return "chw" if fits_chw else "hwc"
 

@@ -1,5 +1,6 @@
 """NumPy's .npz archives."""
 
+import math
 import struct
 import zipfile
 from functools import partial
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from raycert import locations
 from raycert.data import columns
-from raycert.data.arrays import Arrays
+from raycert.data.arrays import ARRAY_KEYS, Arrays
 from raycert.data.examples import CHUNK_BYTES
 from raycert.data.files import reading
 from raycert.data.rows import Rows, decompress
@@ -23,7 +24,7 @@ _HEADER_DAMAGE = (RuntimeError, SyntaxError, TypeError, TokenError)  # from zipf
 
 
 def open_npz(spec: Dataset, location: str) -> Arrays:
-    spec.refuse_unless(("x", "y", "layout", "class_map", "resize", "crop"), "an .npz file")
+    spec.refuse_unless(("x", "y", *ARRAY_KEYS), "an .npz file")
     with reading(location, "an .npz archive", *_HEADER_DAMAGE):
         archive = zipfile.ZipFile(locations.open_file(location))
         names = [name.removesuffix(".npy") for name in archive.namelist()]
@@ -55,6 +56,11 @@ def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, location: str) -> R
         raise InputError(
             f"{entry.filename} in {location} holds Python objects, and reading those can run "
             "code: save an array of numbers of one shape"
+        )
+    if min(shape, default=0) < 0 or header_bytes + math.prod(shape) * dtype.itemsize > entry.file_size:
+        raise InputError(
+            f"{entry.filename} in {location} claims the shape {shape}, but has only "
+            f"{entry.file_size:,} bytes: save the file again"
         )
     if is_column_major:  # each row is scattered over the file, so read it all
         return np.asarray(npy.read_array(archive.open(entry), allow_pickle=False))
