@@ -12,7 +12,7 @@ from PIL import Image
 
 from raycert import usercode
 from raycert.data import columns, decoding
-from raycert.data.arrays import Arrays
+from raycert.data.arrays import ARRAY_KEYS, Arrays
 from raycert.data.class_map import read_class_map
 from raycert.data.examples import NO_LABEL, Example, Examples, Indices, Labels, Storage
 from raycert.data.labels import usable_labels
@@ -29,7 +29,7 @@ def open_built(spec: Dataset) -> Examples:
     with seeded(), usercode.building(build):
         built = usercode.load(build)(**as_reached(spec.args))
         if _is_pair_of_arrays(built):
-            spec.refuse_unless(("layout", "class_map", "resize", "crop"), "a pair of arrays")
+            spec.refuse_unless(ARRAY_KEYS, "a pair of arrays")
             return Arrays.of(spec, build, _to_numpy(built[0]), _to_numpy(built[1]), files=0)
         is_indexable = hasattr(built, "__getitem__") and hasattr(built, "__len__")
         if isinstance(built, Mapping | str) or not is_indexable:
@@ -127,6 +127,8 @@ class _MapStyleExamples(Examples):
     def _pixels(self, image: Image.Image, where: str) -> NDArray[Any]:
         channels = self._spec.channels or (1 if decoding.is_grey(image) else 3)
         try:
-            return np.asarray(decoding.with_channels(image, channels))
+            if not (self._spec.background or self.transparency) and decoding.is_transparent(image):
+                self.transparency = decoding.transparency_warning(where)
+            return np.asarray(decoding.with_channels(image, channels, self._spec.background))
         except decoding.ERRORS as error:
             raise _Unreadable(f"cannot read {where} ({error}): replace the image") from error

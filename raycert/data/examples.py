@@ -37,7 +37,7 @@ class Storage(NamedTuple):
     has_costly_labels: bool = False  # whether reading a label means reading its input too
     check: Callable[[], None] = lambda: None  # refuses damaged or repeated files
     shards: Sequence[Shard] = ()
-    gaps: str | None = None  # a warning that the shards' names suggest a missing one
+    gaps: str | None = None  # a warning that a shard may be missing, or that files are left out
     class_names: Sequence[str] = ()  # where the way of storing gives them, as class folders do
 
 
@@ -45,9 +45,10 @@ class Examples(ABC):
     """An open dataset. Any thread may read from it."""
 
     size: int
-    shape: tuple[int, ...]  # (channels, height, width), or (features,)
+    shape: tuple[int, ...]  # (channels, height, width), (features,), or any with `layout: as_is`
     storage: Storage
     is_8_bit: bool  # whether every value is one of 256 even steps from one bound to the other
+    transparency: str | None = None  # after a survey, a warning that images need a `background`
 
     def read(self, index: int) -> Example:
         """One example, as the model sees it before the noise. InputError if it is corrupt."""

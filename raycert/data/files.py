@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import re
 import unicodedata
@@ -9,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 import pyarrow as pa
 from pyarrow import fs
@@ -17,6 +19,11 @@ from raycert import locations
 from raycert.errors import InputError, RaycertError
 from raycert.store.hold import LOCK
 
+Row = tuple[int, list[str]]  # the line's number, and its cells
+
+_DECLARED_SEPARATOR = re.compile(r'"?sep=([\t;|,])', re.IGNORECASE)  # a first line, for Excel
+_SAMPLE_ROWS = 100  # that choose the separator
+_SAMPLE_CHARACTERS = 100_000  # under the csv module's limit for one cell
 _LEFT_BY_PROGRAMS = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
 _PLAN = re.compile(r"(.+/)plans/[0-9a-f]{16}\.parquet")  # the first file that a run gets
 _DAMAGE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
@@ -44,26 +51,43 @@ def read_text(location: str) -> str:
     with reading(location, "text"):
         content = read_bytes(location)
     try:
-        return join_accents(content.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{location} is not in UTF-8: save it again as UTF-8") from None
+        return join_accents(content.decode(json.detect_encoding(content)))  # any Unicode form
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{location}, line {line}: it is not in UTF-8, and does not say which encoding it is "
+            "in: save it again as UTF-8"
+        ) from None
 
 
-def read_csv(location: str) -> list[tuple[int, list[str]]]:
+def read_csv(location: str) -> list[Row]:
     """Each row that is not empty, with its line number and without spaces around its cells."""
-    text = read_text(location)
+    return list(csv_rows(location)[1])
 
-    def rows(separator: str) -> list[tuple[int, list[str]]]:
+
+def csv_rows(location: str) -> tuple[str, Iterator[Row]]:
+    """The separator, and the rows of `read_csv` one at a time."""
+    text = read_text(location)
+    declared = _DECLARED_SEPARATOR.match(text)
+
+    def rows(separator: str, text: str) -> Iterator[Row]:
         lines = io.StringIO(text, newline="")
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        found = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-        return [(line, row) for line, row in found if any(row)]
+        try:
+            for row in reader:
+                cells = [cell.strip() for cell in row]
+                if any(cells) and not (declared and reader.line_num == 1):
+                    yield reader.line_num, cells
+        except csv.Error as error:
+            raise InputError(f"{location} is not a CSV file ({error}): save it again") from None
 
-    try:
-        # The separator that splits the most rows wins. Commas lose a tie, as names may hold them.
-        return max(map(rows, "\t;|,"), key=lambda table: sum(len(row) > 1 for _, row in table))
-    except csv.Error as error:
-        raise InputError(f"{location} is not a CSV file ({error}): save it again") from None
+    def rows_split_by(separator: str) -> int:
+        first_rows = islice(rows(separator, text[:_SAMPLE_CHARACTERS]), _SAMPLE_ROWS)
+        return sum(len(cells) > 1 for _, cells in first_rows)
+
+    # Commas lose a tie, as names and decimals may hold them.
+    separator = declared[1] if declared else max("\t;|,", key=rows_split_by)
+    return separator, rows(separator, text)
 
 
 def is_file(location: str) -> bool:

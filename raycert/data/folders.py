@@ -105,8 +105,8 @@ def _describe_left_out(folder: Listing, left_out: set[str], cause: str) -> str |
 def _by_subfolder(spec: Dataset, folder: Listing, images: list[str]) -> tuple[list[str], Labels]:
     if unlabelled := next((name for name in images if "/" not in name), None):
         raise InputError(
-            f"{shown(child(folder.location, unlabelled))} has no label: move each image into a folder "
-            "named after its class, or add labels.csv with the columns 'file' and 'label'"
+            f"{shown(child(folder.location, unlabelled))} has no label: move each image into a "
+            "folder named after its class, or add labels.csv with the columns 'file' and 'label'"
         )
     # Among other subfolders, one split's name may be a class, as 'train' is among vehicles.
     split_count = sum(name.lower() in SPLIT_WORDS for name in folder.subfolders)
@@ -122,8 +122,8 @@ def _by_subfolder(spec: Dataset, folder: Listing, images: list[str]) -> tuple[li
         index = {name: class_map.index(shown(name)) for name in sorted(classes)}
     elif empty := sorted(set(folder.subfolders) - classes):
         raise InputError(
-            f"{shown(child(folder.location, empty[0]))} holds no images, and would shift the labels if "
-            "it is no class: move it away, or add 'class_map'"
+            f"{shown(child(folder.location, empty[0]))} holds no images, and would shift the "
+            "labels if it is no class: move it away, or add 'class_map'"
         )
     else:
         index = _alphabetical_classes(folder)

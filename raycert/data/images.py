@@ -36,7 +36,6 @@ class Images(Examples):
     """Examples that `fetch` gives as the bytes of an image file."""
 
     is_8_bit = True  # deeper images cannot be read
-    transparency: str | None = None
 
     def __init__(
         self, spec: Dataset, path: str, size: int, fetch: Callable[[int], Encoded], storage: Storage

@@ -12,7 +12,7 @@ from raycert.data.limits import refuse_large_input
 from raycert.errors import InputError
 from raycert.sweep.dataset import BOUNDS_TOLERANCE, Dataset
 
-_RGBA = 4  # channels
+RGBA = 4  # channels
 
 
 def scaled(raw: NDArray[Any], bounds: tuple[float, float]) -> NDArray[np.float32]:
@@ -44,16 +44,16 @@ def shaped(raw: NDArray[Any], spec: Dataset, layout: str | None, where: str) -> 
     if 0 in raw.shape:
         raise InputError(f"an example of {where} has shape {raw.shape[1:]}: store some values")
     raw = _with_axes_in_order(raw, layout, spec, where)
-    is_rgba = raw.ndim == 4 and raw.shape[1] == _RGBA
+    is_rgba = raw.ndim == 4 and raw.shape[1] == RGBA
     if spec.resize or spec.crop or (spec.background and is_rgba):
         return _as_images(raw, spec, where)
     refuse_large_input(raw.shape[1:], f"an example of {where}")
     return raw
 
 
-def stored_channels(spec: Dataset) -> tuple[int, ...]:
+def _image_channels(spec: Dataset) -> tuple[int, ...]:
     """The numbers of channels with which an array is taken for an image."""
-    return (1, 3, _RGBA) if spec.background else (1, 3)
+    return (1, 3, RGBA) if spec.background else (1, 3)
 
 
 def _with_axes_in_order(
@@ -70,12 +70,12 @@ def _with_axes_in_order(
             f"an example of {where} has shape {raw.shape[1:]}, so it is no vector and no image: "
             "add 'layout: as_is' to give it to the model as it is stored"
         )
-    is_hwc = (layout or _infer_layout(raw.shape[1:], stored_channels(spec), where)) == "hwc"
+    is_hwc = (layout or _infer_layout(raw.shape[1:], _image_channels(spec), where)) == "hwc"
     return raw.transpose(0, 3, 1, 2) if is_hwc else raw
 
 
 def _as_images(raw: NDArray[Any], spec: Dataset, where: str) -> NDArray[np.uint8]:
-    if raw.dtype != np.uint8 or raw.ndim != 4 or raw.shape[1] not in stored_channels(spec):
+    if raw.dtype != np.uint8 or raw.ndim != 4 or raw.shape[1] not in _image_channels(spec):
         raise InputError(
             f"'resize' and 'crop' need greyscale or RGB images in uint8, and 'background' RGBA "
             f"ones, but {where} holds {raw.dtype} of shape {raw.shape[1:]}: remove the keys, or "

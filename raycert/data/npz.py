@@ -57,7 +57,10 @@ def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, location: str) -> R
             f"{entry.filename} in {location} holds Python objects, and reading those can run "
             "code: save an array of numbers of one shape"
         )
-    if min(shape, default=0) < 0 or header_bytes + math.prod(shape) * dtype.itemsize > entry.file_size:
+    if (
+        min(shape, default=0) < 0
+        or header_bytes + math.prod(shape) * dtype.itemsize > entry.file_size
+    ):
         raise InputError(
             f"{entry.filename} in {location} claims the shape {shape}, but has only "
             f"{entry.file_size:,} bytes: save the file again"

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from raycert import locations
 from raycert.data import columns
-from raycert.data.arrays import Arrays
+from raycert.data.arrays import ARRAY_KEYS, Arrays
 from raycert.data.class_map import read_class_map
 from raycert.data.examples import CHUNK_BYTES, NO_LABEL, Examples, Indices, Labels, Shard, Storage
 from raycert.data.files import Listing, child, reading
@@ -73,7 +73,7 @@ def _examples(
         storage = Storage(len(shards), reader.labels, check=check, shards=reader.shards, gaps=gaps)
         if reader.has_images:
             return Images(spec, where, reader.size, reader.image, storage)
-        spec.refuse_unless(("split", "x", "y", "layout", "class_map", "resize", "crop"), "numbers")
+        spec.refuse_unless(("split", "x", "y", *ARRAY_KEYS), "numbers")
         return Arrays(spec, where, reader.size, reader.numbers, storage)
 
 

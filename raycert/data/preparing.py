@@ -12,7 +12,7 @@ from PIL import Image
 from raycert.data import decoding
 from raycert.data.examples import BOUNDS_OF_8_BITS
 from raycert.data.files import read_bytes, reading
-from raycert.data.inputs import as_inputs, scaled
+from raycert.data.inputs import RGBA, as_inputs, scaled
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.fields import expanded
@@ -47,10 +47,12 @@ class Preparer:
             raise InputError(f"the run's data were no 8-bit images, so give {name} as an array")
         try:
             opened = decoding.verified(image) if isinstance(image, bytes) else image
-            coloured = decoding.with_channels(opened, self.shape[0])
+            coloured = decoding.with_channels(opened, self.shape[0], self.spec.background)
             pixels = decoding.channels_first(decoding.resize_and_crop(coloured, self.spec))
         except decoding.ERRORS as error:
             raise InputError(f"cannot read {name} ({error}): replace the image") from error
+        if not self.spec.background and decoding.is_transparent(opened):
+            warnings.warn(decoding.transparency_warning(name), stacklevel=2)
         if pixels.shape != self.shape:
             raise InputError(
                 f"{name} gives {pixels.shape[2]} x {pixels.shape[1]} pixels, but the run's dataset "
@@ -102,6 +104,7 @@ class Preparer:
         for layout, example in _readings(raw.shape[1:], self.spec.layout):
             # The size of an image is known only once it is resized.
             may_fit = is_resized and len(example) == 3 and example[0] == self.shape[0]
+            may_fit |= bool(spec.background) and len(example) == 3 and example[0] == RGBA
             if example == self.shape or may_fit:
                 x = as_inputs(raw, np.arange(len(raw)), spec, layout, name)
                 if x.shape[1:] == self.shape:
@@ -115,6 +118,8 @@ class _OtherShape(Exception):
 
 def _readings(shape: tuple[int, ...], usual: str | None) -> list[tuple[str, tuple[int, ...]]]:
     """Each layout that an example may be in, with its shape once its channels come first."""
+    if usual == "as_is":
+        return [("as_is", shape or (1,))]
     if len(shape) != 3:
         return [("chw", shape if len(shape) == 1 else (1, *shape))]
     readings: list[tuple[str, tuple[int, ...]]] = [("chw", shape), ("hwc", (shape[2], *shape[:2]))]

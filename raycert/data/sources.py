@@ -3,7 +3,7 @@
 from raycert import locations
 from raycert.data.examples import Examples
 from raycert.data.files import Listing, is_file, reading, suffix
-from raycert.data.folders import open_images
+from raycert.data.folders import is_image_set, open_images
 from raycert.data.named import open_named
 from raycert.data.npz import open_npz
 from raycert.data.parquet import open_parquet, open_shards
@@ -32,7 +32,9 @@ def _open_path(spec: Dataset, path: str) -> Examples:
     if not is_file(path):
         folder = Listing(path)
         shards = [name for name in folder.files if _FILES.get(suffix(name)) is open_parquet]
-        return open_shards(spec, folder, shards) if shards else open_images(spec, folder)
+        if not shards or is_image_set(spec, folder, shards):
+            return open_images(spec, folder)
+        return open_shards(spec, folder, shards)
     if suffix(path) not in _FILES:
         raise InputError(
             f"{path} is not a kind of file that can be read: give an .npz or .parquet file or a "

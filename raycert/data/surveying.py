@@ -24,7 +24,8 @@ class Survey(NamedTuple):
     size: int  # of the whole dataset
     skew: str | None  # a warning that the subset is no sample of the whole dataset
     copies: str | None  # a warning that many planned examples are exact copies
-    gaps: str | None  # a warning that a shard may be missing
+    gaps: str | None  # a warning that a shard may be missing, or that files are left out
+    transparency: str | None  # as for `Examples`
     class_names: dict[int, str]
     is_8_bit: bool  # as for `Examples`
 
@@ -42,6 +43,7 @@ def survey(spec: Dataset, examples: Examples, indices: Indices) -> Survey:
         skew=describe_skew(spec, examples, indices, labels),
         copies=_describe_copies(examples, indices, labels, digests),
         gaps=examples.storage.gaps,
+        transparency=examples.transparency,
         class_names=class_names(spec, examples),
         is_8_bit=examples.is_8_bit,
     )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from raycert import locations
 from raycert.data import columns, decoding
-from raycert.data.files import Listing, child, is_file, read_bytes, read_csv, reading, suffix
+from raycert.data.files import Listing, child, is_file, read_bytes, read_csv, reading, shown, suffix
 from raycert.data.parquet import as_array, holds_images
 from raycert.data.preparing import Inputs, Preparer
 from raycert.errors import InputError
@@ -38,11 +38,11 @@ def batches_in(location: str, preparer: Preparer) -> Iterator[Batch]:
 def _image(location: str, preparer: Preparer) -> Iterator[Batch]:
     with reading(location, "an image"):
         content = read_bytes(location)
-    yield [location], preparer.of_image(content, location)
+    yield [shown(location)], preparer.of_image(content, shown(location))
 
 
 def _numpy(location: str, preparer: Preparer) -> Iterator[Batch]:
-    with reading(location, "a NumPy file", zipfile.BadZipFile):
+    with reading(location, "a NumPy file", zipfile.BadZipFile, MemoryError):
         stored = np.load(locations.open_file(location), allow_pickle=False)
         if not isinstance(stored, np.ndarray):
             stored = stored[_input_name(list(stored), preparer, location)]

@@ -53,8 +53,9 @@ class Plan:
     @property
     def warnings(self) -> list[str]:
         """About the planned examples."""
-        survey = self.survey
-        return list(filter(None, [survey.skew, survey.gaps, survey.copies])) if survey else []
+        if not (survey := self.survey):
+            return []
+        return list(filter(None, [survey.skew, survey.gaps, survey.copies, survey.transparency]))
 
     def manifest(
         self, plan_name: str, earlier: Mapping[str, CellRecord], has_votes: Callable[[str], bool]
@@ -90,6 +91,7 @@ class Plan:
         if survey := self.survey:
             facts |= {"dataset_files": survey.files, "dataset_size": survey.size}
             facts |= {"skew": survey.skew, "gaps": survey.gaps, "copies": survey.copies}
+            facts["transparency"] = survey.transparency
         return facts
 
 

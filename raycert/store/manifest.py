@@ -93,10 +93,12 @@ class CellRecord(Record):
     skew: str | None = None  # why the planned examples are no sample of the dataset
     gaps: str | None = None  # says so, if files of the dataset may be missing
     copies: str | None = None  # says so, if many of them are copies of each other
+    transparency: str | None = None  # says so, if transparent images have no `background`
 
     @property
     def all_warnings(self) -> list[str]:
-        return [*self.warnings, *filter(None, [self.skew, self.gaps, self.copies])]
+        of_dataset = self.skew, self.gaps, self.copies, self.transparency
+        return [*self.warnings, *filter(None, of_dataset)]
 
     def sampling_scheme(self) -> Scheme:
         measure = measure_named(self.measure, self.scale, **self.options)

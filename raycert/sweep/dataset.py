@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import ImageColor
 from pydantic import Field, field_validator, model_validator
 
 from raycert import usercode
@@ -92,6 +93,17 @@ class Dataset(Section):
         if channels not in (None, 1, 3):
             raise ValueError("use 1 for greyscale or 3 for RGB")
         return channels
+
+    @field_validator("background")
+    @classmethod
+    def _is_a_colour(cls, colour: str | None) -> str | None:
+        """In one spelling, so that white and #fff give the same cell."""
+        try:
+            return colour and "#" + bytes(ImageColor.getrgb(colour)[:3]).hex()
+        except ValueError:
+            raise ValueError(
+                f"'{colour}' is no colour: write one like white, or '#808080' in quotes"
+            ) from None
 
     @field_validator("bounds")
     @classmethod

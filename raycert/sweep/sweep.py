@@ -108,6 +108,12 @@ class Sweep(Section, metaclass=_ExplainingMistakes):
             )
         return self
 
+    @model_validator(mode="after")
+    def _keeps_its_run_apart(self) -> Self:
+        if self.output == self.dataset.path:
+            raise ValueError("'output' is the dataset's 'path': give the run a folder of its own")
+        return self
+
     def noise_of(self, model: Model) -> tuple[NoiseEntry, ...]:
         return model.noise or self.noise or ()
 
