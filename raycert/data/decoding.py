@@ -90,7 +90,9 @@ def is_grey(image: Image.Image) -> bool:
 
 def is_transparent(image: Image.Image) -> bool:
     """Whether any pixel is. Many an opaque image has an alpha channel too."""
-    return image.has_transparency_data and np.min(image.convert("RGBA").getchannel("A")) < 255
+    if not image.has_transparency_data:
+        return False
+    return bool(np.asarray(image.convert("RGBA").getchannel("A")).min() < 255)
 
 
 def transparency_warning(name: str) -> str:

@@ -57,10 +57,8 @@ def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, location: str) -> R
             f"{entry.filename} in {location} holds Python objects, and reading those can run "
             "code: save an array of numbers of one shape"
         )
-    if (
-        min(shape, default=0) < 0
-        or header_bytes + math.prod(shape) * dtype.itemsize > entry.file_size
-    ):
+    claimed_bytes = header_bytes + math.prod(shape) * dtype.itemsize
+    if min(shape, default=0) < 0 or claimed_bytes > entry.file_size:
         raise InputError(
             f"{entry.filename} in {location} claims the shape {shape}, but has only "
             f"{entry.file_size:,} bytes: save the file again"
