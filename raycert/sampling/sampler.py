@@ -15,16 +15,15 @@ from raycert.maths.measures import Measure
 from raycert.sampling.copying import copy_of
 from raycert.sampling.inputs import Input, Read, checking, read_ahead
 from raycert.sampling.noise import VoteNoise, perturbed
-from raycert.sampling.rounding import ROUNDING_STEPS, close_calls
+from raycert.sampling.rounding import ROUNDING_STEPS
 from raycert.sampling.torch_state import (
     HALF_TYPES,
     computing_in,
     is_out_of_memory,
-    one_thread,
     seeded,
 )
 from raycert.sampling.tuning import Engine, Experience, Tuner
-from raycert.sampling.voting import NON_FINITE, VoteCounter, votes_of
+from raycert.sampling.voting import NON_FINITE, Referee, VoteCounter, votes_of
 from raycert.sweep.model import Arithmetic, Precision
 from raycert.work import CellError, Piece, Sampled, Tally
 
@@ -66,6 +65,7 @@ class Sampler:
         self.module = (copy_of(module) if copy else module).to(self.device).eval()
         for part in self.module.modules():
             part.training = False  # even where a class overrides train()
+        self._referee = Referee(self.module)
         architecture = repr(self.module), self.shape, precision
         self._tuner = Tuner(
             self.module,
@@ -239,14 +239,9 @@ class Sampler:
         if len(batch) == 1 < self.engine.pace.batch_size:  # a model's squeeze() would drop the axis
             return self._vote(batch[[0, 0]])[:1]
         logits = self.engine.forward(batch)
-        votes = votes_of(logits)
-        if self.is_exact:
-            # Rounding varies with the tuning, the batch and the threads. Where it could decide
-            # a vote, the model as it was built decides, always in the same way.
-            for row in close_calls(logits):
-                with one_thread():
-                    votes[row] = votes_of(self.module(batch[[row, row]]))[0]
-        return votes
+        if not self.is_exact:
+            return votes_of(logits)
+        return self._referee.votes(batch, logits, is_rewritten=self.engine.is_rewritten)
 
 
 def _tally(piece: Piece, label: int, digest: str, count: Counter[int], pace: float) -> Tally:

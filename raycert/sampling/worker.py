@@ -13,7 +13,7 @@ from raycert.data import Examples, open_dataset
 from raycert.errors import InputError
 from raycert.sampling import identify
 from raycert.sampling.inputs import Read
-from raycert.sampling.models import load_classifier, state_digest
+from raycert.sampling.models import Classifier, load_classifier, state_digest
 from raycert.sampling.preflight import preflight
 from raycert.sampling.replay import Replayer, spot_check
 from raycert.sampling.sampler import Sampler
@@ -89,7 +89,7 @@ class Worker:
         state = state_digest(classifier)  # on the CPU, where it is checked at each load
         behaviour = identify.behaviour_of(self._new_sampler(cell, classifier))
         written = frozenset(location for location, _ in before - _hashes_here(cell))
-        return Identity(state, behaviour, written)
+        return Identity(state, behaviour, written, classifier.from_hub)
 
     def _holding(self, cell: Cell) -> _Held:
         if self._held is None or not self._held.serves(cell):
@@ -107,7 +107,7 @@ class Worker:
             held.checked_cells.add(cell.id)
         return held.sampler
 
-    def _loaded(self, cell: Cell) -> nn.Module:
+    def _loaded(self, cell: Cell) -> Classifier:
         self._held = None  # two models may not fit on the device
         with _loading():
             classifier = load_classifier(cell)

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ from raycert.errors import InputError
 from raycert.maths.measures import Measure
 from raycert.run import Run
 from raycert.sampling.host import answered
+from raycert.sampling.models import Classifier
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import seeded
 from raycert.sampling.worker import Worker
@@ -121,8 +122,8 @@ class _WorkerInMemory(Worker):
     def examples(self, cell: Cell) -> Examples:
         return self.held_examples
 
-    def _loaded(self, cell: Cell) -> nn.Module:
-        return self._base.sampler(cell.shape).module
+    def _loaded(self, cell: Cell) -> Classifier:
+        return cast(Classifier, self._base.sampler(cell.shape).module)
 
     def _new_sampler(self, cell: Cell, classifier: nn.Module) -> Sampler:
         return self._base.sampler(cell.shape)

@@ -118,7 +118,7 @@ class _Hasher:
         files = []
         with self._blaming((*key, "weights")):
             if network.weights:
-                weights = self._weights(network.weights)
+                weights = self._weights(network.weights, isinstance(network, Model))
         with self._blaming((*key, "build")):
             source = self._source(network.build)
             for location in named_files.locations_of(network):
@@ -136,9 +136,9 @@ class _Hasher:
             self.problems.append(Problem(key, str(error)))
 
 
-def _weights_digest(location: str) -> str:
+def _weights_digest(location: str, can_be_trained: bool) -> str:
     if not locations.exists(location):
-        raise InputError(missing(location, "weights"))
+        raise InputError(missing(location, "weights" if can_be_trained else None))
     return locations.sha256(location)
 
 
