@@ -1,11 +1,14 @@
 """The manual's examples run, its links lead somewhere, and its reference is whole."""
 
 import importlib
+import io
 import operator
 import re
 import shlex
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from raycert.cli.main import COMMANDS
 from raycert.demo import write_demo
@@ -45,6 +48,21 @@ def test_the_first_page_leads_to_a_table(tmp_path, monkeypatch):
         without_ray = ["--inline"] if command == "submit" else []
         assert raycert(command, *arguments, *without_ray).exit_code == 0, line
     assert (tmp_path / "curves.pdf").is_file()
+
+
+@pytest.mark.slow
+def test_the_web_handler_labels_an_image(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_demo(tmp_path / "raycert-demo")
+    sweep = tmp_path / "raycert-demo/sweep.yaml"
+    sweep.write_text(sweep.read_text().replace("limit: 200", "limit: 2"))
+    assert raycert("submit", sweep, "--inline").exit_code == 0
+    app, png = {}, io.BytesIO()
+    exec(*blocks("docs/serving.md", "python"), app)
+    with np.load("raycert-demo/fashion-mnist.npz") as data:
+        Image.fromarray(data["x"][2]).save(png, "PNG")  # trousers, which are class 1
+    request = {"wsgi.input": io.BytesIO(png.getvalue()), "CONTENT_LENGTH": png.tell()}
+    assert app["application"](request, lambda *_: None) == [b"1"]
 
 
 def test_the_reference_sweep_is_valid(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 import raycert
 from raycert.sampling.worker import Worker
 from raycert.work import Unit
-from tests.projects import Project, counts
+from tests.projects import LINEAR, Project, counts
 from tests.runs import raycert as command
 
 pytestmark = pytest.mark.slow
@@ -85,6 +85,29 @@ def test_a_named_file_is_held_to_its_hash(tmp_path, capsys, model):
     clinic.submit()
     assert "limit.json changed" in told(capsys)
     assert clinic.last_attempt()["draws"] == 100 * 320
+
+
+@pytest.mark.parametrize(("offset", "precision"), [(2000, "float32"), (0, "bfloat16")])
+def test_a_small_change_to_large_values_is_not_taken_for_rounding(tmp_path, offset, precision):
+    clinic = Clinic(tmp_path, precision=precision).set_limits(offset + 38, 9999)
+    clinic.save_data(clinic.x + offset, clinic.y)
+    before = clinic.submit(dataset={"bounds": [0, 9999]}).cells["cell_id"]
+    assert clinic.set_limits(offset + 38.15, 9999).submit().cells["cell_id"] != before
+
+
+def test_a_file_that_the_builder_writes_is_no_part_of_the_model(tmp_path):
+    logging = "\ndef logged(w, log):\n    open(log, 'a').write('built\\n')\n    return build(w)\n"
+    project = Project(tmp_path, model=LINEAR + logging)
+    args = {"w": [1.0, 0.0, 0.0, 0.0], "log": str(tmp_path / "log.txt")}
+    project.change(models={"linear": {"build": "model.py:logged", "args": args}})
+    for _ in range(3):
+        project.submit()
+    assert project.stored_rows() == 2 * 12
+
+
+def test_files_may_not_take_in_the_run_itself(tmp_path):
+    with pytest.raises(raycert.InputError, match="files"):
+        Clinic(tmp_path, files=".").submit()
 
 
 def test_naming_a_file_and_moving_the_project_lose_no_vote(tmp_path):

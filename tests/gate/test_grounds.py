@@ -1,6 +1,7 @@
 """A verdict says what it rests on, and there is none where that is not what the user means."""
 
 import hashlib
+import shutil
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -63,6 +64,11 @@ def test_copies_of_an_image_are_one_piece_of_evidence(tmp_path):
         verdicts = [check(project.output, goal, radius=0).exit_code for goal in (0.85, 0.9)]
         assert verdicts == [PASS, UNDECIDED]
 
+    # A log cannot say which examples are the copies.
+    (tmp_path / "log.tsv").write_text(raycert("export", project.output).stdout)
+    assert raycert("import", tmp_path / "log.tsv", "--output", tmp_path / "imported").exit_code == 0
+    assert check(tmp_path / "imported", 0.5, radius=0).exit_code == UNDECIDED
+
 
 def test_the_best_certificate_passes_what_only_one_of_them_reaches(tmp_path):
     make_run(tmp_path, Chosen([1] * 100))  # tv ends at 0.67, and Neyman-Pearson at 1.23
@@ -81,3 +87,24 @@ def test_the_best_radius_is_the_largest_of_the_sweeps_certificates(tmp_path):
     assert (kl > tv).any()
     raycert("certify", tmp_path, "--certificate", "best")
     assert (pq.read_table(tmp_path / "certificates")["radius"] == np.maximum(tv, kl)).all()
+
+
+def test_votes_copied_into_a_run_leave_it_undecided_until_a_submit_has_checked_them(tmp_path):
+    ours, theirs = Project(tmp_path / "ours", 60), Project(tmp_path / "theirs", 60)
+    ours.submit(dataset={"every": 2}), theirs.submit()
+    assert check(ours.output, 0.5, radius=0).exit_code == PASS
+    shutil.copytree(theirs.output / "votes", ours.output / "votes", dirs_exist_ok=True)
+    found = check(ours.output, 0.5, radius=0)
+    assert (found.exit_code, "did not check" in found.stdout) == (UNDECIDED, True)
+    ours.submit()
+    assert check(ours.output, 0.5, radius=0).exit_code == PASS
+
+
+def test_a_verdict_warns_of_an_edited_sweep_and_of_a_copied_run(tmp_path):
+    project = Project(tmp_path, 60)
+    project.submit()
+    assert "WARNING" not in check(project.output, 0.5, radius=0).stdout
+    copy = shutil.copytree(project.output, tmp_path / "copy")
+    assert f"was made as {project.output}" in check(copy, 0.5, radius=0).stdout
+    project.change(sampling={"n": 400})
+    assert "sweep.yaml has changed since" in check(project.output, 0.5, radius=0).stdout
