@@ -18,11 +18,11 @@ from raycert.schemes import Ints
 class Envelope:
     """One model's curves at several levels of one noise. Their best is no single classifier's."""
 
-    levels: Sequence[Curve]
+    curves: Sequence[Curve]
 
     def winners(self, grid: Sequence[float] | Floats) -> Ints:
         """At each radius, the index of the best level: the least noisy of those that tie."""
-        return np.asarray(np.argmax([c.certified(grid) / c.cell.examples for c in self.levels], 0))
+        return np.asarray(np.argmax([c.certified(grid) / c.cell.examples for c in self.curves], 0))
 
 
 class Difference(NamedTuple):
@@ -80,9 +80,9 @@ def envelopes(curves: Sequence[Curve]) -> list[Envelope]:
             )
             groups[key].append(curve)
     return [
-        Envelope(sorted(levels, key=lambda curve: curve.cell.scale or 0))
-        for levels in groups.values()
-        if len(levels) > 1
+        Envelope(sorted(curves, key=lambda curve: curve.cell.scale or 0))
+        for curves in groups.values()
+        if len(curves) > 1
     ]
 
 

@@ -96,13 +96,14 @@ class Curve:
     def columns(self, grid: Sequence[float] | Floats) -> dict[str, Any]:
         """An array for each field of `Entry`. Intervals allow any outcome of missing examples."""
         certified, planned, radii = self.certified(grid), self.cell.examples, np.asarray(grid)
+        settled = radii if self.stopped_for is None else self.stopped_for
         return {
             "radius": radii,
             "certified": certified,
             "certified_accuracy": certified / planned,
             "ci_low": confidence.lower(certified, planned, INTERVAL_TAIL),
             "ci_high": confidence.upper(certified + self.missing, planned, INTERVAL_TAIL),
-            "lower_bound": ~np.isin(radii, radii if self.stopped_for is None else self.stopped_for),
+            "lower_bound": ~np.isin(radii, settled),  # more draws could raise the count there
             "out_of_reach": (radii >= (np.inf if self.reach is None else self.reach))
             & (certified == 0),
         }

@@ -52,7 +52,7 @@ class CellResults(Source):
         return (self._curve(asked, self._radii(asked)) for asked in self._questions.values())
 
     def certificates(self) -> Iterator[pa.Table]:
-        found, (established, correct) = self.evidence, self._verdicts
+        found, (established, correct) = self.evidence, self._established_and_correct
         measure, d = self.scheme.measure, self.cell.dim
         for asked in self._questions.values():
             radii = self._radii(asked)
@@ -92,17 +92,14 @@ class CellResults(Source):
         return np.asarray(np.max([self.scheme.radii(q, *bounds) for q in self._theorems(asked)], 0))
 
     @cached_property
-    def _verdicts(self) -> tuple[Bools, Bools]:
+    def _established_and_correct(self) -> tuple[Bools, Bools]:
         """Whether each example has an established prediction, and whether that is its label."""
         established = self.scheme.established(self.evidence)
         return established, established & (self.evidence.candidate == self.evidence.label)
 
     def _curve(self, asked: Question, radii: Floats) -> Curve:
-        scheme, theorems, (established, correct) = (
-            self.scheme,
-            self._theorems(asked),
-            self._verdicts,
-        )
+        scheme, theorems = self.scheme, self._theorems(asked)
+        established, correct = self._established_and_correct
         reasons = [certificates.why_vacuous(each.certificate, scheme.measure) for each in theorems]
         return Curve(
             self.cell,

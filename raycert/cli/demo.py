@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from raycert.cli.submit import run_here
+from raycert.api import submit_here
+from raycert.cli.submit import conclude
 from raycert.demo import write_demo
 from raycert.report.wording import printable
 from raycert.sweep.fields import expanded
@@ -26,7 +27,7 @@ def demo(folder: Path, inline: bool) -> None:
     sweep = folder / "sweep.yaml"
     edits = f", with your {' and '.join(changed)}" if changed else ""
     click.echo(printable(f"Certifying a small CNN on Fashion-MNIST: {sweep}{edits}"), err=True)
-    run_here(str(sweep), inline, None)
+    conclude(submit_here(str(sweep), inline, None))
     click.echo(_next_steps(sweep))
 
 

@@ -28,6 +28,7 @@ class _SubmitCommand(click.Command):
             return super().parse_args(ctx, list(args))  # a copy, since click empties the list
         except click.UsageError:
             # Which argument is the sweep is not known, so each file is asked for its `output`.
+            # Raising through each `recording_refusal` marks that run.
             with ExitStack() as refusals:
                 for file in filter(os.path.isfile, map(expanded, set(args))):
                     refusals.enter_context(recording_refusal(file, tell))
@@ -58,11 +59,7 @@ def submit(sweep: str, inline: bool, address: str | None, detach: bool, as_job: 
     if head:
         _run_there(sweep, head, detach)
     else:
-        run_here(sweep, inline, address)
-
-
-def run_here(sweep: str, inline: bool, address: str | None) -> None:
-    _conclude(submit_here(sweep, inline, address))
+        conclude(submit_here(sweep, inline, address))
 
 
 def _run_there(sweep: str, head: Head, detach: bool) -> None:
@@ -84,10 +81,10 @@ def _run_as_job() -> None:
         click.echo(CONCLUSION)
         raise
     click.echo(CONCLUSION)
-    _conclude(results)
+    conclude(results)
 
 
-def _conclude(results: Results) -> None:
+def conclude(results: Results) -> None:
     show_results(results)
     if not results.complete:
         sys.exit(1)

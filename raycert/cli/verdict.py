@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
@@ -40,7 +40,9 @@ def no_verdict_on_mishap(*expected: type[BaseException]) -> Iterator[None]:
     except left_alone:
         raise
     except BaseException as error:
-        _leave(error)
+        with suppress(MemoryError):
+            click.echo(_explanation(error), err=True)
+        sys.exit(NO_VERDICT)
 
 
 @contextmanager
@@ -62,12 +64,6 @@ def no_verdict_on_native_exit() -> Iterator[None]:
         # and then leave with the code that Python asks for.
         libc.on_exit(exit_now, None)
         at_exit(libc.fflush, None, None)
-
-
-def _leave(error: BaseException) -> NoReturn:
-    with suppress(MemoryError):
-        click.echo(_explanation(error), err=True)
-    sys.exit(NO_VERDICT)
 
 
 def _explanation(error: BaseException) -> str:

@@ -8,9 +8,8 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 from raycert.cluster.entrypoint import CONCLUSION
 from raycert.cluster.head import Head, NoAnswer, package_uri
@@ -35,19 +34,14 @@ _VARIABLES = {
 Tell = Callable[[str], None]
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(NamedTuple):
     exit_code: int
     results: str  # the tables, as the job printed them
 
 
 class RayJob:
     def __init__(
-        self,
-        head: Head,
-        upload: Upload,
-        tell: Tell,
-        before_start: Callable[[], None] = lambda: None,
+        self, head: Head, upload: Upload, tell: Tell, before_start: Callable[[], None]
     ) -> None:
         """Start the job or, if the very same upload is already running, attach to that job."""
         self.sweep = upload.sweep

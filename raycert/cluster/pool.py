@@ -207,17 +207,18 @@ class RayPool:
 
     def _check_for_workers(self) -> None:
         """Ray would wait for ever, and all but silently, for resources that are not there."""
-        errors = list(self._unusable.values())
+        errors, limit = list(self._unusable.values()), self._resources.wait_timeout
+        waiting = f"Waiting up to {limit:g} s for a node with {self._need} free."
         if errors and len(errors) == len(self._slots):
             raise errors[0]
         if self._working_nodes():
             for error in errors:
                 self._tell_once(f"Warning: {error}. Other workers carry on.")
             self._no_workers_since = None
-            self._told.discard(self._waiting_message)
+            self._told.discard(waiting)
             return
         self._no_workers_since = self._no_workers_since or time.monotonic()
-        waited, limit = time.monotonic() - self._no_workers_since, self._resources.wait_timeout
+        waited = time.monotonic() - self._no_workers_since
         if waited > limit and errors:
             raise errors[0]
         if waited > limit:
@@ -226,13 +227,7 @@ class RayPool:
                 f"{self._need} free, or ask for less under 'resources'"
             )
         if not self._room or waited > START_SECONDS:
-            self._tell_once(self._waiting_message)
-
-    @property
-    def _waiting_message(self) -> str:
-        return (
-            f"Waiting up to {self._resources.wait_timeout:g} s for a node with {self._need} free."
-        )
+            self._tell_once(waiting)
 
     def _tell_once(self, text: str) -> None:
         if text not in self._told:

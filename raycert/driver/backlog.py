@@ -34,16 +34,16 @@ class _Underway:
 class Backlog:
     """Hands out pieces, and turns their tallies into whole stages. Holds only open examples."""
 
-    def __init__(self, stored: CellResults, plan: pa.Table, parts: Parts) -> None:
+    def __init__(self, stored: CellResults, planned: pa.Table, parts: Parts) -> None:
         self.scheme = stored.scheme
         self.done = len(stored.done)
         self.failures: dict[int, str] = {}
         self._cell_id = stored.cell.cell_id
-        self._certify = stored.sampled_for
+        self._sampled_for = stored.sampled_for
         self._block = block_rows(stored.cell.dim)
-        self._plan, self._parts = plan, parts
+        self._planned, self._parts = planned, parts
 
-        self._examples = plan["example"].to_numpy()
+        self._examples = planned["example"].to_numpy()
         self._waiting = np.setdiff1d(self._examples, stored.done, assume_unique=True)
         self._begun = stored.votes.filter(~np.isin(stored.votes["example"].to_numpy(), stored.done))
         self._begun_examples = self._begun["example"].to_numpy()
@@ -112,14 +112,14 @@ class Backlog:
         self._enqueue(example)
 
     def _digest(self, example: int) -> str:
-        return str(self._plan["input_digest"][self._examples.searchsorted(example)].as_py())
+        return str(self._planned["input_digest"][self._examples.searchsorted(example)].as_py())
 
     def _advance(self, examples: list[int]) -> None:
         if not examples:
             return
         rows = [vote for e in examples for _, vote in sorted(self._underway[e].stages.items())]
         votes = counts_of(schemas.from_rows(rows, schemas.VOTES))
-        done = set(self.scheme.done(votes, self._certify).tolist())
+        done = set(self.scheme.done(votes, self._sampled_for).tolist())
         self.done += len(done)
         for example in examples:
             if example in done:

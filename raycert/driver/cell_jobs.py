@@ -31,7 +31,7 @@ class CellJobs:
         self._left_at_first = backlog.left
         self._retries: deque[tuple[Piece, ...]] = deque()
         self._losses: Counter[tuple[Piece, ...]] = Counter()
-        self._given_up = 0
+        self._lost_preflights = self._given_up = 0
         self._rate = 1.0
         self._seconds = SHORTEST_UNIT_SECONDS  # grows, so that the first votes come at once
 
@@ -71,7 +71,7 @@ class CellJobs:
         self.in_flight += 1
         if self.preflight is None:
             # Each retry takes another share of them, so that one bad input cannot fail the cell.
-            lost, examples = self._losses[()], self._plan.preflight_examples
+            lost, examples = self._lost_preflights, self._plan.preflight_examples
             share = examples[lost - 1 :: TRIES - 1] if lost else ()
             return Probe(self.cell, share or examples, draws_ahead)
         if self._retries:
@@ -97,8 +97,12 @@ class CellJobs:
             self.error = label_mismatch(self._plan, result)
         elif isinstance(result, CellError):
             self.error = str(result)
+        elif isinstance(result, Lost) and isinstance(job, Unit):
+            self._retry(job.pieces, result.reason)
         elif isinstance(result, Lost):
-            self._retry(job.pieces if isinstance(job, Unit) else (), result.reason)
+            self._lost_preflights += 1
+            if self._lost_preflights >= TRIES:
+                self.error = f"the preflight failed {TRIES} times: {result.reason}"
         return []
 
     def _pace(self, sampled: Sampled) -> None:
@@ -119,9 +123,7 @@ class CellJobs:
             return
         self._losses[pieces] += 1
         if self._losses[pieces] < TRIES:
-            self._retries.extendleft([pieces] if pieces else [])
-        elif not pieces:
-            self.error = f"the preflight failed {TRIES} times: {reason}"
+            self._retries.appendleft(pieces)
         else:
             self.backlog.set_aside(pieces[0].example, f"failed {TRIES} times: {reason}")
             self._given_up += 1

@@ -34,10 +34,10 @@ def forecast(plan: Plan) -> list[Forecast]:
     cells = [as_last_seen(_as_last_built(cell, records), records, stored) for cell in plan.cells]
     manifest = replace(plan, cells=cells).manifest(_UNWRITTEN, records, stored.has_votes)
     current = {record.cell_id: record for record in manifest.current}
-    found = []
+    found, certify = [], plan.sweep.certify
     for cell, guessed in zip(plan.cells, cells, strict=True):
         record, votes = current[guessed.id], planned(stored.whole(guessed.id), plan.examples)
-        so_far = CellResults(record, plan.sweep.certify, plan.sweep.certify, plan.examples, votes)
+        so_far = CellResults(record, certify, sampled_for=certify, plan=plan.examples, votes=votes)
         left, each = record.examples - len(so_far.done), so_far.scheme.typical_draws
         draws = left * each if so_far.scheme.stops_early else record.examples * each - so_far.draws
         found.append(Forecast(cell, len(so_far.done), draws))
@@ -58,9 +58,8 @@ def probe(plan: Plan, forecasts: list[Forecast]) -> list[Preflight | str]:
     jobs = [Probe(ahead.cell, plan.preflight_examples, ahead.draws) for ahead in forecasts]
     # A sweep meant for a cluster's GPUs can still be tried on what this machine has.
     resources = plan.sweep.resources
-    here = resources.model_copy(
-        update={"gpus_per_worker": None if resources.gpus_per_worker != 0 else 0}
-    )
+    gpus = 0 if resources.gpus_per_worker == 0 else None
+    here = resources.model_copy(update={"gpus_per_worker": gpus})
     with workers.Workers(workers.inline, here, print) as pool:
         answers = pool.gather(jobs)
     return [

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from raycert.driver.planning import Plan
 from raycert.driver.replays import StoredVotes
@@ -14,21 +13,18 @@ from raycert.sweep.cells import Cell
 from raycert.work import Identify, Identity
 
 
-class Identified(NamedTuple):
-    plan: Plan  # whose cells have their final ids
-    errors: dict[str, str]  # cell id: why the whole cell fails
-    replayed_draws: int
-
-
 def identified(
     plan: Plan, records: Records, stored: StoredVotes, workers: Workers, tell: Callable[[str], None]
-) -> Identified:
-    """Give each cell the id under which only its present classifier's votes are stored."""
+) -> tuple[Plan, dict[str, str], int]:
+    """Give each cell the id under which only its present classifier's votes are stored.
+
+    Returns the plan with those ids, why some cells fail, and the draws that were replayed.
+    """
     plan, errors = _built(plan, workers)
     found = revised(plan, errors, records, stored, workers)
     for message in dict.fromkeys(_changes(found, records, stored)):
         tell(message)
-    return Identified(replace(plan, cells=found.cells), found.errors, found.replayed_draws)
+    return replace(plan, cells=found.cells), found.errors, found.replayed_draws
 
 
 def _built(plan: Plan, workers: Workers) -> tuple[Plan, dict[str, str]]:
@@ -51,11 +47,10 @@ def _built(plan: Plan, workers: Workers) -> tuple[Plan, dict[str, str]]:
 
 def _changes(found: Revised, records: Records, stored: StoredVotes) -> Iterator[str]:
     """A message for each model whose former votes stop counting."""
-    former = {  # records come latest first, and of each model and noise that one is kept
-        record.title: record
-        for record in reversed([*records.values()])
-        if stored.has_votes(record.cell_id)
-    }
+    former: dict[str, CellRecord] = {}
+    for each in records.values():  # the latest come first
+        if stored.has_votes(each.cell_id):
+            former.setdefault(each.title, each)
     for cell in found.cells:
         record = former.get(cell.title)
         if record is None or record.cell_id == cell.id or cell.id in found.errors:

@@ -65,8 +65,8 @@ class Plan:
             facts: dict[str, Any] = facts_of(cell) | self._dataset_facts | {"plan": plan_name}
             if cell.id in earlier and has_votes(cell.id):
                 current[cell.id] = _carried_on(earlier[cell.id], facts)
-            elif has_votes(cell.id):  # the record is lost, and only version 1 is sure to fit
-                current[cell.id] = CellRecord(**facts)
+            elif has_votes(cell.id):  # the record is lost, so assume the oldest stopping rule
+                current[cell.id] = CellRecord(**facts, stopping_rule=1)
             else:
                 current[cell.id] = CellRecord(**facts, stopping_rule=LATEST_RULE)
         superseded = [

@@ -38,7 +38,7 @@ def sweep_of(results: Results, file: str | None, *, needs_every_file: bool = Tru
 
 @contextmanager
 def suggesting_sweep() -> Iterator[None]:
-    """Round the reading of the files that a stored sweep names."""
+    """Add a hint about --sweep to errors from reading a stored sweep's files."""
     try:
         yield
     except InputError as error:

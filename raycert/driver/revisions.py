@@ -29,6 +29,20 @@ class _Search:
     untried: list[Cell]
     changes: list[str] = field(default_factory=list)  # how the model differs from those tried
 
+    def advance(self, records: Records, stored: StoredVotes) -> bool:
+        """Move to the next revision worth replaying, or else, returning False, to an unused one."""
+        fingerprint = self.cell.fingerprint
+        while self.untried:
+            candidate = self.untried.pop(0)
+            if change := _recorded_change(candidate, records.get(candidate.id)):
+                self.changes.append(change)
+            else:
+                self.cell = replace(candidate, fingerprint=fingerprint)
+                return True
+        unused = next(c for c in _revisions(self.cell, records) if not stored.has_votes(c.id))
+        self.cell = replace(unused, arithmetic=None)
+        return False
+
 
 @dataclass(frozen=True)
 class Revised:
@@ -51,7 +65,7 @@ def revised(
     open_searches = [search for search in searches if search.cell.id not in failed]
 
     draws = 0
-    while open_searches := [s for s in open_searches if _has_candidate(s, records, stored)]:
+    while open_searches := [s for s in open_searches if s.advance(records, stored)]:
         jobs = [stored.replay_job(s.cell, plan.examples, len(plan.cells)) for s in open_searches]
         differing = []
         for search, answer in zip(open_searches, workers.gather(jobs), strict=True):
@@ -74,7 +88,7 @@ def revised(
 def as_last_seen(cell: Cell, records: Records, stored: StoredVotes) -> Cell:
     """The revision that a submit would try first. Nothing is built or replayed."""
     search = _Search(cell, revisions_with_votes(cell, records, stored))
-    _has_candidate(search, records, stored)
+    search.advance(records, stored)
     return search.cell
 
 
@@ -90,21 +104,6 @@ def revisions_with_votes(cell: Cell, records: Records, stored: StoredVotes) -> l
 
     known = takewhile(is_known, _revisions(cell, records))
     return sorted((each for each in known if stored.has_votes(each.id)), key=order, reverse=True)
-
-
-def _has_candidate(search: _Search, records: Records, stored: StoredVotes) -> bool:
-    """Move to the next revision that is worth replaying, or else to one without votes."""
-    fingerprint = search.cell.fingerprint
-    while search.untried:
-        candidate = search.untried.pop(0)
-        if change := _recorded_change(candidate, records.get(candidate.id)):
-            search.changes.append(change)
-        else:
-            search.cell = replace(candidate, fingerprint=fingerprint)
-            return True
-    unused = next(c for c in _revisions(search.cell, records) if not stored.has_votes(c.id))
-    search.cell = replace(unused, arithmetic=None)
-    return False
 
 
 def _revisions(cell: Cell, records: Records) -> Iterator[Cell]:

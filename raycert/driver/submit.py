@@ -47,8 +47,10 @@ def submit(
 
     cells = schedule.cells.values()
     if all(jobs.error and not jobs.has_votes for jobs in cells):
-        reasons = {jobs.error: f"{jobs.cell.title}: {jobs.error}" for jobs in reversed(cells)}
-        raise InputError("\n  ".join(["nothing can be certified", *reversed(reasons.values())]))
+        reasons: dict[str | None, str] = {}
+        for jobs in cells:
+            reasons.setdefault(jobs.error, f"{jobs.cell.title}: {jobs.error}")
+        raise InputError("\n  ".join(["nothing can be certified", *reasons.values()]))
     return results
 
 

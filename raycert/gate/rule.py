@@ -39,13 +39,13 @@ class Gate:
     def judge(self, curve: Curve) -> Finding:
         """Pass wrongly with probability at most 1 - confidence, and fail wrongly no more often."""
         (entry,) = curve.entries([self.radius])
-        low, high = self._bounds(curve)
+        low, high = self._accuracy_range(curve)
         decimals, goal = decimals_for(curve), f"{100 * self.min_accuracy:.10g}%"
         robust = f"at least {percent(low, decimals)}% of such inputs are correct and robust"
         at_most = f"at most {percent(high, decimals, up=True)}%"
         if low >= self.min_accuracy:
             verdict, why = Verdict.PASS, f"{robust}, which meets {goal}"
-        elif entry.lower_bound:
+        elif entry.lower_bound:  # more draws could raise the count, so it may not fail
             verdict, why = Verdict.UNDECIDED, f"{robust}, which does not establish {goal}"
         elif high < self.min_accuracy:
             verdict = Verdict.FAIL
@@ -61,19 +61,20 @@ class Gate:
         )
         return Finding(verdict, (told + _advice(curve, entry, verdict)).strip())
 
-    def _bounds(self, curve: Curve) -> tuple[float, float]:
+    def _accuracy_range(self, curve: Curve) -> tuple[float, float]:
         """Copies of an input are one piece of evidence, so a verdict must hold without them too."""
         has_copies = isinstance(curve.cell, CellRecord) and curve.cell.copies
         views = [curve, _without_copies(curve)] if has_copies else [curve]
-        lows, highs = zip(*map(self._bounds_if_independent, views), strict=True)
+        lows, highs = zip(*map(self._range_if_independent, views), strict=True)
         return min(lows), max(highs)
 
-    def _bounds_if_independent(self, curve: Curve) -> tuple[float, float]:
+    def _range_if_independent(self, curve: Curve) -> tuple[float, float]:
         """Missing examples count against a pass, and against a failure too."""
         (certified,) = curve.certified([self.radius])
         risk, alpha = 1 - self.confidence, LOG_ALPHA if curve.alpha is None else curve.alpha
         planned, missing = curve.cell.examples, curve.missing
         # If a share s of inputs is robust, an input is certified with chance <= s + alpha (1 - s).
+        # Solving for s turns a lower bound on that chance into one on s.
         low = (float(confidence.lower(certified, planned, risk)) - alpha) / (1 - alpha)
         # Any one curve can fail the gate, so they share that risk. A pass needs every one of them.
         high = float(confidence.upper(certified + missing, planned, risk / self.checks))

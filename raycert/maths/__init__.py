@@ -2,5 +2,5 @@
 
 `confidence` bounds class probabilities from votes, and `certificates` turns the bounds into a
 radius for one of the `measures`, in one of the `norms`. `stopping` says when an input has votes
-enough, and `reach` what n votes could certify. `public` is for users. The rest is internal.
+enough. `public` is for users. The rest is internal.
 """

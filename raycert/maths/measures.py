@@ -73,7 +73,7 @@ class Measure(ABC):
         variation = round_up(self._variation(d, q, half_shift) + 2 * self.sampler_error(d))
         return np.where(eps > 0, np.minimum(variation, 1), 0.0)
 
-    def is_exact(self, d: int, q: float) -> bool:
+    def is_attained(self, d: int, q: float) -> bool:
         """Tell whether the formulas are attained by some shift, rather than only bounding all."""
         return True
 
@@ -136,7 +136,7 @@ class Laplace(Measure):
     def std(self, d: int) -> float:
         return self.scale * math.sqrt(2)
 
-    def is_exact(self, d: int, q: float) -> bool:
+    def is_attained(self, d: int, q: float) -> bool:
         return q == 1 or d == 1
 
     @property
@@ -232,7 +232,7 @@ class UniformL1(Uniform):
     def std(self, d: int) -> float:
         return self.scale * math.sqrt(2 / ((d + 1) * (d + 2)))
 
-    def is_exact(self, d: int, q: float) -> bool:
+    def is_attained(self, d: int, q: float) -> bool:
         return q == 1 or d == 1
 
     def diameter(self, d: int, q: float) -> float:
@@ -291,7 +291,7 @@ class Split(Uniform):
     def sampler_error(self, d: int) -> float:
         return 0.0
 
-    def is_exact(self, d: int, q: float) -> bool:
+    def is_attained(self, d: int, q: float) -> bool:
         return q == 1 or d == 1
 
     def diameter(self, d: int, q: float) -> float:

@@ -86,7 +86,7 @@ def is_open(
 ) -> Bools:
     """Tell whether some radius is neither certified by the running bounds nor out of reach.
 
-    Each radius has a verdict of its own, so asking about more of them never stops an input sooner.
+    Each radius is settled on its own, so asking about more of them never stops an input sooner.
     """
     measure = measure_of_rule(measure, rule)
     drawn = _at(look, looks(n))

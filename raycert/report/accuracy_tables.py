@@ -101,7 +101,7 @@ def summary_table(curves: Sequence[Curve]) -> Table:
 
 
 def envelope_table(envelopes: Sequence[Envelope], grid: Sequence[float]) -> Table:
-    firsts = [envelope.levels[0] for envelope in envelopes]
+    firsts = [envelope.curves[0] for envelope in envelopes]
     shown = [label for label in varying(firsts) if label != "noise"]
     rows = [
         Row([*_labels(first, shown), _best_of(each)], _bests(each, grid))
@@ -113,7 +113,7 @@ def envelope_table(envelopes: Sequence[Envelope], grid: Sequence[float]) -> Tabl
     )
     return Table(
         f"Envelope over noise levels (%) at each {firsts[0].norm} radius: no single classifier",
-        in_common([curve for each in envelopes for curve in each.levels], [*shown, "noise"]),
+        in_common([curve for each in envelopes for curve in each.curves], [*shown, "noise"]),
         [*shown, "noise"],
         [radius_name(radius) for radius in grid],
         rows,
@@ -199,22 +199,22 @@ def _settings(curve: Curve) -> tuple[str, str, str]:
 
 
 def _level_field(envelope: Envelope) -> str:
-    by_std = all(curve.cell.level_name.startswith("std") for curve in envelope.levels)
+    by_std = all(curve.cell.level_name.startswith("std") for curve in envelope.curves)
     return "std" if by_std else "scale"
 
 
 def _best_of(envelope: Envelope) -> str:
-    measure = str(envelope.levels[0].cell.measure)
+    measure = str(envelope.curves[0].cell.measure)
     level = "std" if _level_field(envelope) == "std" else MEASURES[measure].parameter
     return f"{measure} ({level})"
 
 
 def _bests(envelope: Envelope, grid: Sequence[float]) -> list[Value]:
     values = []
-    columns = zip(*(curve.entries(grid) for curve in envelope.levels), strict=True)
-    incomplete = any(curve.missing for curve in envelope.levels)
+    columns = zip(*(curve.entries(grid) for curve in envelope.curves), strict=True)
+    incomplete = any(curve.missing for curve in envelope.curves)
     for winner, entries in zip(envelope.winners(grid), columns, strict=True):
-        curve, entry = envelope.levels[winner], entries[winner]
+        curve, entry = envelope.curves[winner], entries[winner]
         if all(each.out_of_reach for each in entries):
             values.append(Value(OUT_OF_REACH))
             continue

@@ -80,15 +80,15 @@ def _envelopes(report: Report, _: bool, given: GivenAxes) -> Canvas:
     found = envelopes(report.curves)
     if not found:
         raise InputError("an envelope needs one model at two or more levels of one noise")
-    curves = [curve for envelope in found for curve in envelope.levels]
+    curves = [curve for envelope in found for curve in envelope.curves]
     by_level = sorted(curves, key=lambda curve: curve.cell.std or 0)
     colors = colors_for(curve.cell.level_name for curve in by_level)
     labels = [name for name in varying(curves) if name != "noise"]
     canvas = Canvas(len(found), len(report.grids), given)
     for axes, envelope in zip(canvas.panels, found, strict=True):
-        first = envelope.levels[0]
+        first = envelope.curves[0]
         title = ", ".join(filter(None, [name_of(first, labels), first.cell.measure]))
-        radii = _radius_axes(axes, report, first.norm, _titled(title, envelope.levels))
+        radii = _radius_axes(axes, report, first.norm, _titled(title, envelope.curves))
         _draw_envelope(axes, envelope, radii, colors)
     for name, color in colors.items():
         canvas.add_to_legend(name, color=color, lw=2.6)
@@ -103,7 +103,7 @@ def _envelopes(report: Report, _: bool, given: GivenAxes) -> Canvas:
 
 def _draw_envelope(axes: Axes, envelope: Envelope, radii: Floats, colors: dict[str, Any]) -> None:
     winners = envelope.winners(radii)
-    for at, curve in enumerate(envelope.levels):
+    for at, curve in enumerate(envelope.curves):
         color = colors[curve.cell.level_name]
         accuracy = _until_zero(curve.certified(radii) / curve.cell.examples)
         # One point further than it wins, or the thick line would break where the winner changes.

@@ -71,15 +71,15 @@ def _accuracy_records(report: Report) -> Iterator[Record]:
 def _envelope_records(report: Report) -> Iterator[Record]:
     """The winning level at each radius."""
     for envelope in envelopes(report.curves):
-        grid = report.grids[envelope.levels[0].norm]
-        columns = zip(*(curve.entries(grid) for curve in envelope.levels), strict=True)
+        grid = report.grids[envelope.curves[0].norm]
+        columns = zip(*(curve.entries(grid) for curve in envelope.curves), strict=True)
         for winner, entries in zip(envelope.winners(grid), columns, strict=True):
-            yield _names(envelope.levels[winner]) | {
+            yield _names(envelope.curves[winner]) | {
                 "radius": entries[winner].radius,
                 "certified_accuracy": entries[winner].certified_accuracy,
                 "lower_bound": any(entry.lower_bound for entry in entries),
-                "complete": not any(curve.missing for curve in envelope.levels),
-                **_threat(envelope.levels[0]),
+                "complete": not any(curve.missing for curve in envelope.curves),
+                **_threat(envelope.curves[0]),
             }
 
 

@@ -48,13 +48,13 @@ class Adaptive(Scheme):
             questions=self.questions(certify),
             rule=self.stopping_rule,
         )
-        # Any look will do: an earlier sweep with more radii may have sampled past the stop.
+        # One closed look ends an example: a sweep with more radii may have sampled past it.
         return np.unique(rows.example[~is_open])
 
     def evidence(self, votes: Counts, certify: Settings) -> Evidence:
         rows = self.unbroken(votes)
         _, _, p_lower, p_upper = self._looks(rows, certify)
-        last = np.roll(rows.stage, -1) == 0
+        last = np.roll(rows.stage, -1) == 0  # the next row begins another example
         label, n = rows.label[last], np.cumsum(self.stages)[rows.stage[last]]
         return Evidence(rows.example[last], label, label, n, p_lower[last], p_upper[last])
 

@@ -16,18 +16,8 @@ from raycert.store.store import Store
 from raycert.sweep.cells import Cell
 
 # What the bounds and the radii are computed from.
-_FACTS = (
-    "measure",
-    "scale",
-    "options",
-    "dim",
-    "scheme",
-    "n0",
-    "n",
-    "seed",
-    "precision",
-    "weights_sha256",
-)
+_FACTS = ("measure", "scale", "options", "dim", "scheme", "n0", "n", "seed", "examples")
+_MODEL_FACTS = ("precision", "weights_sha256")
 _QUESTION = ["certificate", "norm", "alpha", "bound"]
 _TOLERANCE = 1e-9  # relative: SciPy's last digits differ between versions
 
@@ -35,7 +25,7 @@ _TOLERANCE = 1e-9  # relative: SciPy's last digits differ between versions
 def misrecorded(found: CellResults, cell: Cell, plan: pa.Table) -> Iterator[str]:
     """Facts of the cell and of its rows of votes that are not the sweep's and the dataset's."""
     true = facts_of(cell) | {"examples": len(plan)}
-    for name in (*_FACTS, "examples"):
+    for name in _FACTS + _MODEL_FACTS:
         if (recorded := getattr(found.cell, name)) != true[name]:
             yield f"its {name} is on record as {recorded}, and is {true[name]}"
     rows = counts_of(found.votes)

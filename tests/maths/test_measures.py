@@ -141,7 +141,7 @@ def test_l1_ball_in_the_plane_is_a_turned_square(q):
         worst = 1 - ((1 - (x + y) / 2) * (1 - (x - y) / 2)).min()
         found = UniformL1(1).total_variation(2, q, eps)
         assert found >= worst
-        assert (found == pytest.approx(worst)) == UniformL1(1).is_exact(2, q)
+        assert (found == pytest.approx(worst)) == UniformL1(1).is_attained(2, q)
 
 
 @pytest.mark.parametrize("d", [1, 3, 3072, 10**6])
@@ -194,7 +194,7 @@ def test_laplace_in_the_plane_against_the_worst_classifier(q, p_lower):
         kept.append(np.interp(p_lower, here[order].cumsum(), there[order].cumsum()))
         assert np.abs(here - there).sum() / 2 <= Laplace(1).total_variation(2, q, eps)
     assert min(kept) >= 0.5
-    assert (min(kept) < 0.5005) == Laplace(1).is_exact(2, q)
+    assert (min(kept) < 0.5005) == Laplace(1).is_attained(2, q)
 
 
 def test_laplace_l2_radius_does_not_shrink_with_the_dimension():
