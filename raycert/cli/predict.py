@@ -7,10 +7,12 @@ import click
 
 from raycert.analysis.results import read_results
 from raycert.cli.options import cell_options, number, selection_of
+from raycert.cli.show import warn
 from raycert.data.preparing import Inputs
 from raycert.data.unlabelled import batches_in
 from raycert.errors import InputError
 from raycert.maths.norms import norm_name, parse_norm
+from raycert.report.notes import about_grids
 from raycert.report.records import safe_for_spreadsheets
 from raycert.report.wording import rounded_down
 
@@ -58,6 +60,10 @@ def predict(
     from raycert.serving.loading import load_chosen  # imports torch
 
     smoothed, preparer = load_chosen(results, selection_of(flags), file, None)
+    if radius is not None:
+        chosen = filter(selection_of(flags).keeps, results.manifest.current)
+        for note in about_grids(chosen):
+            warn(note)
     names = results.manifest.class_names
     header = ["input", "class", *["name"] * bool(names)]
     if radius is not None:

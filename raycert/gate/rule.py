@@ -98,7 +98,8 @@ def allowance(curve: Curve) -> str:
         )
     if curve.alpha == 0:
         return (
-            "The confidence covers the choice of test inputs. Exact certificates are never false."
+            "The confidence covers the choice of test inputs. Exact certificates have no alpha, "
+            "provided that the model repeats its votes when it is served."
         )
     return (
         "The confidence covers the choice of test inputs, taken as a random sample, and the chance "

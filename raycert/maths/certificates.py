@@ -153,7 +153,7 @@ def is_tight(
     # The worst shift may leave the bounds for 1 < q < 2, and under Laplace and l1-ball noise, which
     # are the measures whose l2 formula is not attained.
     worst_shift_stays_inside = (q == 1 or q >= 2) and measure.is_attained(d, 2)
-    if width is not None and not worst_shift_stays_inside:
+    if width is not None and certificate != EXACT and not worst_shift_stays_inside:
         return False
     optimal = measure.uniform or CERTIFICATES[certificate].optimal
     return optimal and measure.is_attained(d, q)

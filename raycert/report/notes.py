@@ -10,7 +10,7 @@ from raycert.analysis.imported import LogResults
 from raycert.report.accuracy_tables import MOST_RADII
 from raycert.report.report import Report
 from raycert.report.wording import counted, some
-from raycert.store.manifest import Record
+from raycert.store.manifest import CellRecord, Record
 
 FIXED_N0 = 100  # Cohen et al.'s selection draws, for the cost of the fixed scheme
 MOST_FAILURES = 5
@@ -42,8 +42,14 @@ def remarks(report: Report) -> list[str]:
 
 def threats(report: Report) -> Iterator[str]:
     """What the radii assume of the attacker, beyond the norm."""
-    if any(curve.within_bounds for curve in report.curves):
-        yield "Radii 'within bounds' hold only for attacks that stay within the data's bounds."
+    bounded = [curve.cell for curve in report.curves if curve.within_bounds]
+    if bounded:
+        widths = sorted({c.width for c in bounded if isinstance(c, CellRecord) and c.width})
+        apart = f" (a range of {some([f'{width:.4g}' for width in widths])})" if widths else ""
+        yield (
+            "Radii 'within bounds' hold only for attacks that stay within the data's bounds"
+            f"{apart}."
+        )
     yield from about_grids(curve.cell for curve in report.curves)
 
 
@@ -59,7 +65,7 @@ def about_intervals(report: Report) -> list[str]:
     if all(curve.alpha == 0 for curve in report.curves):
         return [
             "Intervals are exact 95% (Clopper-Pearson) intervals over the choice of test inputs. "
-            "The certificates themselves are certain."
+            "The certificates themselves have no alpha."
         ]
     cost = f" = {max(alphas):g}" if alphas else ""
     points = f"{100 * max(alphas):g} points" if alphas else "100 x alpha points"

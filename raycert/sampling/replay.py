@@ -15,7 +15,7 @@ from raycert.sampling.agreement import Comparison
 from raycert.sampling.inputs import Read
 from raycert.sampling.noise import FRESH_SEEDS, perturbation_of
 from raycert.sampling.sampler import Sampler
-from raycert.sampling.trials import Trial, spot_checks
+from raycert.sampling.trials import Trial, spot_checks, whole_checks
 from raycert.sampling.voting import NON_FINITE
 from raycert.work import Piece, Replay, block_rows
 
@@ -107,7 +107,10 @@ class Replayer:
 
 def spot_check(replayer: Replayer, job: Replay) -> tuple[list[Comparison], str | None]:
     """What was compared, and how the classifier differs from that of the votes, if it does."""
-    trials = spot_checks(job.votes, job.draws, replayer.repeats_noise)
+    if replayer.measure.exhaustive:
+        trials, slack = whole_checks(job.votes, job.draws), 0
+    else:
+        trials, slack = spot_checks(job.votes, job.draws, replayer.repeats_noise), SLACK
     began = time.monotonic()
     comparisons: list[Comparison] = []
     for first in range(_ROUNDS):
@@ -116,7 +119,7 @@ def spot_check(replayer: Replayer, job: Replay) -> tuple[list[Comparison], str |
         has_enough = seconds > _ENOUGH_SECONDS and draws >= _ENOUGH_DRAWS
         if has_enough or seconds > _MOST_SECONDS:
             break
-    differing = replayer.differing(comparisons, job.stored_rows)
+    differing = replayer.differing(comparisons, job.stored_rows, slack)
     if not differing:
         return comparisons, None
     return (

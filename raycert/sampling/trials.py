@@ -45,6 +45,15 @@ def spot_checks(
     return deep + _spread_over(others, draws // 2)
 
 
+def whole_checks(votes: Sequence[VoteRow], draws: int) -> list[Trial]:
+    """For an exact certificate, one moved vote matters, and only a whole stage shows it."""
+    each = max(1, draws // (2 * max(vote.n for vote in votes)))
+    by_dissent = sorted(votes, key=_most_dissent_first)
+    others = by_dissent[each:]
+    spaced = others[:: max(1, len(others) // each)][:each]
+    return [Trial(vote, vote.n) for vote in [*by_dissent[:each], *spaced]]
+
+
 def _split_stages(votes: list[VoteRow], totals: dict[int, VoteRow], draws: int) -> list[Trial]:
     """Short stages, in which few moved votes cancel, and long ones, which show small shifts."""
 

@@ -19,6 +19,7 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler
 from raycert.data import Examples, columns
 from raycert.data.spooled import Spooled
 from raycert.driver import submit as driver
+from raycert.driver.grids import refuse_off_grid
 from raycert.driver.planning import Plan, plan_of
 from raycert.driver.workers import InlinePool
 from raycert.errors import InputError
@@ -94,6 +95,7 @@ class Evaluation:
         cell = Cell(
             self.name, dataset, examples.shape, model, digests, self.measure, sweep.sampling
         )
+        refuse_off_grid([cell], examples, range(examples.size))
         return replace(plan_of(sweep, [cell], examples, examples.size), in_memory=True)
 
     def _seed_for(self, output: Any) -> int:

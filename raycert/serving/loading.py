@@ -61,6 +61,7 @@ def load_chosen(
     results: Results, selection: Selection, file: str | None, seed: int | None
 ) -> tuple[Smoothed, Preparer]:
     sweep = rebuilding.sweep_of(results, file, needs_every_file=False)
+    _refuse_other_preparing(results, sweep)
     record = _chosen(results, selection)
     cell = _rebuilt(record, sweep)
     rebuilding.refuse_replaced_files(record, cell)
@@ -79,16 +80,28 @@ def load_chosen(
     except CellError as error:
         raise InputError(f"{record.title} is not what the run certified: {error}") from error
     if replayed:
-        tell(f"{record.title}: its hashes match, and so do {counted(replayed, 'replayed vote')}.")
+        tell(f"{record.title}: its hashes match, and {counted(replayed, 'replayed vote')} agree.")
     else:
         tell(
-            f"{record.title}: its hashes match. The test set is not here, so no vote was replayed."
+            f"{record.title}: its hashes match. The test set is not here as it was certified, so "
+            "no vote was replayed."
         )
 
     origin = LoadedFrom(record.model, Preparer(cell.dataset, cell.shape), record.seed)
     base = BaseClassifier(lambda _: sampler, SERVING_DRAWS)
     alpha = results.manifest.certify.alpha
     return Smoothed._of_run(base, cell.measure, alpha, seed, origin), origin.preparer
+
+
+def _refuse_other_preparing(results: Results, sweep: Sweep) -> None:
+    """These keys decide what `prepare` gives, but a cell's id leaves them to the digests."""
+    stored = results.manifest.sweep["dataset"]
+    now = sweep.dataset.model_dump(mode="json", exclude_defaults=True)
+    for key in ("bounds", "layout", "channels"):
+        if now.get(key) != stored.get(key):
+            raise InputError(
+                f"the dataset's '{key}' is not what the run certified: {rebuilding.ELSEWHERE}"
+            )
 
 
 def _chosen(results: Results, selection: Selection) -> CellRecord:

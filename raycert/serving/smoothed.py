@@ -18,11 +18,11 @@ from raycert.data.preparing import Preparer
 from raycert.errors import InputError
 from raycert.maths import prediction
 from raycert.maths.measures import Measure
+from raycert.maths.norms import parse_norm
 from raycert.report.wording import rounded_down
 from raycert.run import Run
-from raycert.sampling.noise import perturbation_of
 from raycert.schemes import Adaptive, Evidence, Fixed, Scheme, scheme_for
-from raycert.serving import procedures
+from raycert.serving import grids, procedures
 from raycert.serving.arguments import as_inputs, as_measure, one_norm
 from raycert.serving.base_classifier import BaseClassifier, Inputs, samplers_of
 from raycert.serving.evaluating import Evaluation
@@ -115,7 +115,7 @@ class Smoothed:
         Each is another class than g's with probability at most alpha. An input costs `n` passes.
         With `stop_early` it costs at most that, and far fewer where the winner is clear.
         """
-        n, inputs = validated(Sampling, {"n": n}).n, self._inputs(x)
+        n, inputs = validated(Sampling, {"n": n}).n, grids.rounded(self._inputs(x), self._measure)
         if self._measure.exhaustive:
             scheme = scheme_for(self._measure, Fixed.name).of_sweep(
                 self._measure, inputs[0].size, 0, n
@@ -151,10 +151,22 @@ class Smoothed:
 
         With `radius`, an input is sampled only until it is clear whether its own radius is above
         that one. Its radius is then a lower bound of what all `n` draws would give.
+
+        With `levels`, a row on the grid is certified against attacks on the grid. Any other row is
+        certified against all attacks, with a radius that rounding makes smaller.
         """
         settings = {"alpha": self._alpha, "certificates": [certificate], "bound": bound}
-        radii = {one_norm(norm or self._usual_norm): [0 if radius is None else radius]}
-        certify, inputs = validated(Certify, settings | {"radii": radii}), self._inputs(x)
+        norm, given = one_norm(norm or self._usual_norm), self._inputs(x)
+        certify = validated(Certify, settings | {"radii": {norm: [radius or 0]}})
+        inputs = grids.rounded(given, self._measure)
+        if (lost := grids.radius_lost(given, self._measure, parse_norm(norm))).any():
+            warnings.warn(
+                f"some inputs are off the grid of 1/{self._measure.levels}, so they lose up to "
+                f"{lost.max():.3g} of their radius to rounding",
+                stacklevel=2,
+            )
+            wider = {name: (asked[0] + lost.max(),) for name, asked in certify.radii.items()}
+            certify = certify.model_copy(update={"radii": wider})
         if BEST in certify.certificates:  # it is optimal, and no sweep lists others here
             certify = certify.model_copy(update={"certificates": ("neyman_pearson",)})
         sampling = validated(Sampling, {"n0": n0, "n": n})
@@ -171,7 +183,7 @@ class Smoothed:
         return pa.table(
             {
                 "prediction": pa.array(found.candidate, mask=~scheme.established(found)),
-                "radius": scheme.radii(asked, found.p_lower, found.p_upper),
+                "radius": np.maximum(scheme.radii(asked, found.p_lower, found.p_upper) - lost, 0),
                 "p_lower": found.p_lower,
             }
         )
@@ -223,10 +235,7 @@ class Smoothed:
         inputs = as_inputs(x)
         if self._origin:
             self._origin.preparer.refuse_unprepared(inputs)
-        if self._measure.levels is None:
-            return inputs
-        perturbation = perturbation_of(self._measure, inputs[0].size, torch.device("cpu"))
-        return perturbation.on_grid(torch.from_numpy(inputs)).numpy()
+        return inputs
 
     def _draw(self, inputs: Inputs) -> procedures.Draw:
         # The system's randomness, so that forked processes do not share their noise.

@@ -81,6 +81,13 @@ def test_a_changed_model_is_refused(tmp_path, model):
         raycert.load(clinic.set_limits(38.3).output)
 
 
+def test_a_sweep_that_would_prepare_inputs_otherwise_is_refused(tmp_path):
+    project = Project(tmp_path)
+    project.submit()
+    with pytest.raises(raycert.InputError, match="'bounds' is not what the run certified"):
+        raycert.load(project.output, sweep=project.change(dataset={"bounds": [0, 255]}).file)
+
+
 @pytest.mark.slow
 def test_it_needs_neither_the_test_set_nor_ray_nor_other_cells_files(tmp_path):
     clinic = Clinic(tmp_path, files="{scale}.txt")

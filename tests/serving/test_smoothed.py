@@ -156,7 +156,8 @@ def test_forked_servers_share_no_noise():
 def test_exact_noise_rounds_its_inputs_first():
     g = raycert.Smoothed(model := Sign(), scale=0.5, levels=255, seed=0)
     on_grid = torch.tensor([[40, 7]]) / 255
-    assert g.certify(on_grid + 0.001, n=500) == g.certify(on_grid, n=500)
+    with pytest.warns(UserWarning, match="off the grid"):
+        assert g.certify(on_grid + 0.001, n=500)["p_lower"] == g.certify(on_grid, n=500)["p_lower"]
     assert torch.equal(model.last, (model.last * 255).round() / 255)
 
 
@@ -176,3 +177,35 @@ def test_splitting_noise_is_one_certain_classifier_in_every_process():
 def test_several_norms_are_refused_where_one_is_needed():
     with pytest.raises(raycert.InputError, match="one norm"):
         raycert.certify(Sign(), X, scale=1, norm=["l1", "l2"])
+
+
+@pytest.mark.parametrize(("measure", "norm"), [("gaussian", 2), ("gaussian", "inf"), ("split", 1)])
+@pytest.mark.parametrize("radius", [None, 0.01])
+def test_a_radius_off_the_grid_holds_for_the_input_as_given(measure, norm, radius):
+    def above_middle(x):
+        return torch.stack([0.5 - x[:, 0], x[:, 0] - 0.5], 1)
+
+    g = raycert.Smoothed(above_middle, scale=0.3, measure=measure, levels=7, seed=0)
+    x = np.linspace(0.001, 0.999, 40, dtype="f4")[:, None]
+    with pytest.warns(UserWarning, match="off the grid"):
+        found = g.certify(x, n=2000, norm=f"l{norm}", radius=radius)["radius"].to_numpy()
+    # Any input past 0.5 rounds to the other side.
+    assert found.max() > 0.01
+    assert (found <= np.abs(x[:, 0] - 0.5)).all()
+    with pytest.raises(raycert.InputError, match="does not suit"):
+        g.evaluate((x, np.zeros(40, int)))
+    with pytest.raises(raycert.InputError, match="infinity"):
+        g.predict([[np.inf]])
+
+
+def test_an_exact_certificate_does_not_outlive_a_few_moved_votes(tmp_path):
+    def stored_radius(limit):
+        def brighter(x):
+            return torch.stack([x[:, 0] <= limit, x[:, 0] > limit], 1).float()
+
+        g = raycert.Smoothed(brighter, scale=0.5, measure="split")
+        run = g.evaluate((torch.full((1, 1), 0.2), [0]), output=tmp_path / "run")
+        return run.certificates["radius"][0], g.certify([[0.2]])["radius"][0]
+
+    before, after = stored_radius(0.56), stored_radius(0.552)
+    assert before[0] == before[1] != after[1] == after[0]
