@@ -72,7 +72,7 @@ def envelopes(curves: Sequence[Curve]) -> list[Envelope]:
             noise = cell.measure, *cell.options.items()
             key = (
                 curve.run,
-                cell.dataset,
+                curve.labels["dataset"],
                 cell.model,
                 noise,
                 curve.labels["certificate"],
@@ -87,7 +87,7 @@ def envelopes(curves: Sequence[Curve]) -> list[Envelope]:
 
 
 def pairs(curves: Sequence[Curve]) -> list[Pair]:
-    """Each model against the first with the same examples, noise, certificate and norm.
+    """Each model against the first with the same examples, noise, certificate, norm and units.
 
     Where there are only two cells, their noise may differ: each model may have its own.
     """
@@ -99,7 +99,7 @@ def pairs(curves: Sequence[Curve]) -> list[Pair]:
         first: dict[tuple[str, ...], Curve] = {}
         for curve in subset:
             noise = "" if only_two else curve.labels["noise"]
-            key = noise, curve.labels["certificate"], curve.norm
+            key = noise, curve.labels["certificate"], curve.norm, curve.cell.units or ""
             baseline = first.setdefault(key, curve)
             if (curve.run, curve.cell.model) != (baseline.run, baseline.cell.model):
                 found.append(Pair(curve, baseline))

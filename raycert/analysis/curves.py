@@ -69,9 +69,10 @@ class Curve:
 
     @cached_property
     def labels(self) -> dict[str, str]:
+        units = f" (units: {self.cell.units})" if self.cell.units else ""
         return {
             "run": self.run,
-            "dataset": self.cell.dataset or "",
+            "dataset": (self.cell.dataset or "") + units,
             "model": self.cell.model,
             "noise": self.cell.noise_name,
             "certificate": self.certificate + (" within bounds" if self.within_bounds else ""),
@@ -80,7 +81,7 @@ class Curve:
     @property
     def names(self) -> dict[str, Any]:
         """The columns that say what a row of `certificates` or `accuracy` is about."""
-        of_cell = "cell_id", "model", "measure", "scale", "std", "levels", "scheme"
+        of_cell = "cell_id", "model", "measure", "scale", "std", "levels", "scheme", "units"
         own = "certificate", "norm", "alpha", "bound", "within_bounds"
         return {n: getattr(self.cell, n) for n in of_cell} | {n: getattr(self, n) for n in own}
 

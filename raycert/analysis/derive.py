@@ -54,7 +54,10 @@ class CellResults(Source):
     def certificates(self) -> Iterator[pa.Table]:
         found, (established, correct) = self.evidence, self._established_and_correct
         measure, d = self.scheme.measure, self.cell.dim
+        # Within bounds, every feature is allowed the range of the one with the least unit.
+        has_unequal_units = len(set(filter(None, self.cell.feature_units or ()))) > 1
         for asked in self._questions.values():
+            is_loose = has_unequal_units and asked.width is not None
             radii = self._radii(asked)
             yield schemas.from_columns(
                 schemas.CERTIFICATES,
@@ -65,7 +68,8 @@ class CellResults(Source):
                 correct=correct,
                 outcome=outcomes(self.scheme.undecided, established, correct),
                 radius=radii,
-                tight=any(
+                tight=not is_loose
+                and any(
                     certificates.is_tight(each.certificate, measure, d, each.q, width=each.width)
                     for each in self._theorems(asked)
                 ),

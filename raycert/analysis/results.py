@@ -13,7 +13,7 @@ from raycert.analysis.source import Source
 from raycert.analysis.votes import by_cell, once_each, planned
 from raycert.errors import InputError
 from raycert.store import schemas
-from raycert.store.manifest import Manifest
+from raycert.store.manifest import CellRecord, LogRecord, Manifest
 from raycert.store.pending import Pending, read_pending
 from raycert.store.store import Store
 
@@ -56,9 +56,11 @@ class Results:
 
     @cached_property
     def cells(self) -> pa.Table:
+        records: list[CellRecord | LogRecord] = [*self.manifest.cells, *self.manifest.logs]
         rows = [
-            record.model_dump() | {"warnings": record.all_warnings, "levels": record.levels}
-            for record in (*self.manifest.cells, *self.manifest.logs)
+            record.model_dump()
+            | {"warnings": record.all_warnings, "levels": record.levels, "units": record.units}
+            for record in records
         ]
         return pa.Table.from_pylist(rows, schemas.CELLS)
 

@@ -101,10 +101,12 @@ class Adversary:
 
     def _ascend(self, x: Tensor, defended: int, rival: int, radius: float, q: float) -> Tensor:
         """Steepest ascent in the l_q norm, each step projected back onto the ball's surface."""
-        limits = Limits(*self.bounds, self.measure.levels)
+        units = torch.tensor(self.measure.units or 1.0, dtype=torch.float64, device=x.device)
+        limits = Limits(*self.bounds, self.measure.levels, units)
         direction, heading = torch.zeros_like(x), torch.zeros_like(x)
         for step in range(self.steps):
-            gradient = self._gradient(x + radius * direction.float(), defended, rival)
+            point = x + radius * (direction * units).float()
+            gradient = self._gradient(point, defended, rival) * units.float()
             self.is_blind = self.is_blind is not False and not gradient.any()
             heading = MOMENTUM * heading + unit(gradient, 2)
             # Shrinking steps average out the noise of the gradients.

@@ -10,6 +10,7 @@ import numpy as np
 from raycert.maths import confidence
 from raycert.report.notes import about_grids
 from raycert.report.table import Row, Table, Value
+from raycert.report.units import about_units
 from raycert.report.wording import counted, percent, radius_name, some
 from raycert.schemes import Ints
 from raycert.store.manifest import CellRecord
@@ -96,11 +97,14 @@ def table(
     )
 
 
-def threats(all_findings: Sequence[Findings], within_bounds: bool) -> Iterator[str]:
+def threats(
+    all_findings: Sequence[Findings], grids: Mapping[str, Sequence[float]], within_bounds: bool
+) -> Iterator[str]:
     """What the attack kept to, beyond the norm."""
     if within_bounds:
         yield "The attack stayed within the data's bounds."
     yield from about_grids(found.cell for found in all_findings)
+    yield from about_units((found.cell for found in all_findings), grids)
 
 
 def verdict(all_findings: Sequence[Findings], alpha: float) -> Iterator[str]:

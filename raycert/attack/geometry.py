@@ -26,13 +26,18 @@ def steepest(gradient: Tensor, q: float) -> Tensor:
     return unit(gradient.sign() * sizes ** (1 / (q - 1) if q > 1 else math.inf), q)
 
 
-def moved(x: Tensor, direction: Tensor, radius: float, q: float) -> Tensor:
-    """A float32 input towards `direction`, just inside the open ball. `x` itself if none is."""
+def moved(
+    x: Tensor, direction: Tensor, radius: float, q: float, units: Tensor | float = 1.0
+) -> Tensor:
+    """A float32 input towards `direction`, just inside the open ball. `x` itself if none is.
+
+    The direction and the ball are in `units`, which are positive.
+    """
     exact = x.double()
-    step = unit(direction.double(), q) * (radius * _MARGIN**2)
+    step = unit(direction.double(), q) * (radius * _MARGIN**2) * units
     rounded = (exact + step).float()
     rounded = rounded.where((rounded - exact).abs() <= step.abs(), rounded.nextafter(x))
-    return rounded if length(rounded - exact, q) < radius * _MARGIN else x
+    return rounded if length((rounded - exact) / units, q) < radius * _MARGIN else x
 
 
 def unit_within(vector: Tensor, room: Tensor, q: float) -> Tensor:

@@ -11,7 +11,13 @@ import pyarrow.parquet as pq
 
 from raycert.analysis.results import Results
 from raycert.data import Example, Examples, open_dataset
-from raycert.driver.rebuilding import ELSEWHERE, rebuilt, refuse_replaced_files, suggesting_sweep
+from raycert.driver.rebuilding import (
+    ELSEWHERE,
+    rebuilt,
+    refuse_other_features,
+    refuse_replaced_files,
+    suggesting_sweep,
+)
 from raycert.errors import InputError, RaycertError
 from raycert.store.manifest import CellRecord
 from raycert.store.store import Store
@@ -61,7 +67,10 @@ def targets(
     """These cells, each with `count` of its planned examples, chosen without a look at votes."""
     with suggesting_sweep():
         examples = open_dataset(sweep.dataset)
-        cells = expand.cells(sweep, examples.shape)
+    refuse_other_features(records[0], examples)
+    with suggesting_sweep():
+        features = records[0].features  # a run's current cells share their dataset
+        cells = expand.cells(sweep, examples.shape, features=features)
     found = []
     for record in records:
         plan = results.store.plan(record.plan)

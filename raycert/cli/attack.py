@@ -65,7 +65,7 @@ def attack(
     audit = Audit(grids, alpha, steps, seed, device, within_bounds)
     found = [audit.run(target, Ticker()) for target in chosen]
     tables = [findings.table(found, norm, grid, within_bounds) for norm, grid in grids.items()]
-    said = [*findings.threats(found, within_bounds), *findings.verdict(found, alpha)]
+    said = [*findings.threats(found, grids, within_bounds), *findings.verdict(found, alpha)]
     click.echo(terminal.render(tables, said, terminal_width()))
     return 1 if findings.refuted(found, alpha) else 0
 

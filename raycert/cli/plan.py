@@ -15,6 +15,7 @@ from raycert.report import terminal
 from raycert.report.table import Row, Table, Value
 from raycert.report.wording import counted, rounded_down
 from raycert.sweep.reader import read_sweep
+from raycert.sweep.unit_names import units_name
 from raycert.work import Preflight
 
 
@@ -81,6 +82,8 @@ def _reach(planned: Plan) -> Table:
         subtitle += f", at alpha = {certify.alpha:g}"
     if certify.within_bounds:
         subtitle += ", for an attacker within the data's bounds"
+    if units := planned.cells[0].measure.units:
+        subtitle += f", in units {units_name(units, planned.cells[0].feature_names)}"
     return Table("Largest certifiable radius", subtitle, ["noise", "certificate"], norms, rows)
 
 

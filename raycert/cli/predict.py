@@ -14,7 +14,8 @@ from raycert.errors import InputError
 from raycert.maths.norms import norm_name, parse_norm
 from raycert.report.notes import about_grids
 from raycert.report.records import safe_for_spreadsheets
-from raycert.report.wording import rounded_down
+from raycert.report.units import about_units
+from raycert.report.wording import printable, rounded_down
 
 if TYPE_CHECKING:
     from raycert.serving import Smoothed
@@ -46,8 +47,9 @@ def predict(
 ) -> None:
     """Label images, arrays or tables with the smoothed classifier that RUN certified.
 
-    An INPUT is an image, a folder of images, or an .npy, .npz, .parquet or .csv file. Prints a
-    tab-separated row for each input. The class -1 is an abstention.
+    An INPUT is an image, a folder of images, or an .npy, .npz, .parquet or .csv file. If the run
+    was of a table, its features are found by name. Prints a tab-separated row for each input. The
+    class -1 is an abstention.
 
     Unlike the commands that only read a run, this one EXECUTES THE CODE that the run's sweep names
     for its models and data. Use only runs that you trust, or give your own --sweep.
@@ -61,9 +63,9 @@ def predict(
 
     smoothed, preparer = load_chosen(results, selection_of(flags), file, None)
     if radius is not None:
-        chosen = filter(selection_of(flags).keeps, results.manifest.current)
-        for note in about_grids(chosen):
-            warn(note)
+        chosen = list(filter(selection_of(flags).keeps, results.manifest.current))
+        for note in (*about_grids(chosen), *about_units(chosen, {norm: [radius]})):
+            warn(printable(note))
     names = results.manifest.class_names
     header = ["input", "class", *["name"] * bool(names)]
     if radius is not None:

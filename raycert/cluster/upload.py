@@ -219,7 +219,7 @@ class Upload:
         return (path for top in first for path in _tree(top))
 
     def _look_at_data(self) -> int | None:
-        """The size of an input, unless the data are the cluster's or come from a builder."""
+        """The noise's dimension, unless the data are the cluster's or come from a builder."""
         spec, typed = self._sweep.dataset, self._content["dataset"]
         paths = [path for path in (spec.path, spec.class_map) if path]
         if spec.build or any(locations.is_uri(p) or not Path(p).exists() for p in paths):
@@ -233,7 +233,7 @@ class Upload:
             spec.subset(examples.size)
         except InputError as error:
             raise mistake(self._sweep, ("dataset",), str(error)) from error
-        return math.prod(examples.shape)
+        return math.prod(examples.shape) - len(set(spec.fixed))
 
 
 class _CannotTravel(Exception):

@@ -6,8 +6,18 @@ may also use the modules `columns`, `files`, `placeholder`, `preparing`, `spoole
 """
 
 from raycert.data.examples import Example, Examples
+from raycert.data.features import features_of
 from raycert.data.named import describe, stored_files
 from raycert.data.sources import open_dataset
 from raycert.data.surveying import Survey, survey
 
-__all__ = ["Example", "Examples", "Survey", "describe", "open_dataset", "stored_files", "survey"]
+__all__ = [
+    "Example",
+    "Examples",
+    "Survey",
+    "describe",
+    "features_of",
+    "open_dataset",
+    "stored_files",
+    "survey",
+]

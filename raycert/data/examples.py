@@ -39,6 +39,7 @@ class Storage(NamedTuple):
     shards: Sequence[Shard] = ()
     gaps: str | None = None  # a warning that a shard may be missing, or that files are left out
     class_names: Sequence[str] = ()  # where the way of storing gives them, as class folders do
+    feature_names: tuple[str, ...] | None = None  # of a table, and of nothing else
 
 
 class Examples(ABC):
@@ -60,6 +61,15 @@ class Examples(ABC):
         A corrupt example passes, so that it fails alone when it is read.
         """
         return self._survey(self._checked(indices))
+
+    def inputs(self, indices: Indices) -> NDArray[np.float32]:
+        """The inputs that `read` gives, as one array."""
+        return self._batch(self._checked(indices))[0]
+
+    def _batch(self, indices: Indices) -> tuple[NDArray[np.float32], Labels, list[str]]:
+        """A source that can read many examples at once overrides this."""
+        x, labels, digests = zip(*map(self._read, indices.tolist()), strict=True)
+        return np.stack(x), np.array(labels), list(digests)
 
     @abstractmethod
     def _read(self, index: int) -> Example: ...

@@ -1,4 +1,4 @@
-"""Parquet files with a column of vectors, or of images as Hugging Face stores them."""
+"""Parquet files of tables, of vectors, or of images as Hugging Face stores them."""
 
 import hashlib
 import re
@@ -24,6 +24,8 @@ from raycert.data.files import Listing, child, reading
 from raycert.data.images import Encoded, Images
 from raycert.data.labels import as_labels, usable_labels
 from raycert.data.shards import describe_gaps, refuse_copied, refuse_incomplete
+from raycert.data.table import Table, names_without_index
+from raycert.data.table_examples import table_examples
 from raycert.errors import InputError
 from raycert.sweep.dataset import SPLIT_WORDS, SPLITS, Dataset
 
@@ -67,6 +69,11 @@ def _splits_in(name: str) -> frozenset[str]:
 def _examples(
     spec: Dataset, where: str, shards: Mapping[str, Opener], gaps: str | None = None
 ) -> Examples:
+    first = next(iter(shards))
+    with reading(first, "Parquet"), _open(shards[first]) as file:
+        schema = file.schema_arrow
+    if _is_table(spec, schema):
+        return table_examples(spec, *read_table(where, shards), gaps)
     with reading(where, "Parquet"):
         reader = _ShardReader(spec, where, shards)
         check = partial(refuse_copied, reader.shards, reader.row_hashes)
@@ -75,6 +82,57 @@ def _examples(
             return Images(spec, where, reader.size, reader.image, storage)
         spec.refuse_unless(("split", "x", "y", *ARRAY_KEYS), "numbers")
         return Arrays(spec, where, reader.size, reader.numbers, storage)
+
+
+def _is_table(spec: Dataset, schema: pa.Schema) -> bool:
+    """Whether each feature has a column of its own."""
+    if spec.x:
+        return isinstance(spec.x, tuple)
+    names = names_without_index(schema)
+    is_one_input = len(names) == 2 and columns.matching(names, columns.INPUTS)
+    return not is_one_input and not has_whole_inputs(schema)
+
+
+def has_whole_inputs(schema: pa.Schema) -> bool:
+    """Whether some column holds images or vectors."""
+    return any(
+        holds_images(kind) or kind.num_fields or isinstance(kind, pa.BaseExtensionType)
+        for kind in schema.types
+    )
+
+
+def read_table(where: str, shards: Mapping[str, Opener]) -> tuple[Table, list[Shard]]:
+    """The shards as one table, and which of its rows each of them holds."""
+    found: list[Shard] = []
+    names: list[str] = []
+    size = 0
+    for location, opener in shards.items():
+        with reading(location, "Parquet"), _open(opener) as file:
+            own, rows = names_without_index(file.schema_arrow), file.metadata.num_rows
+        if found and sorted(own) != sorted(names):
+            raise InputError(
+                f"the shards of {where} differ in their columns: keep one dataset in the folder"
+            )
+        names = names or own
+        found.append(Shard(location, range(size, size + rows)))
+        size += rows
+
+    def read(places: list[int]) -> list[pa.ChunkedArray]:
+        wanted, parts = [names[place] for place in places], []
+        for location, opener in shards.items():
+            with reading(location, "Parquet"), _open(opener) as file:
+                parts.append(file.read(wanted, use_threads=False))
+        with reading(where, "Parquet"):
+            whole = pa.concat_tables(parts, promote_options="permissive")
+        return [whole[name] for name in wanted]
+
+    return Table(where, names, size, read), found
+
+
+def _open(opener: Opener) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        opener(), buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+    )
 
 
 class _RowGroup(NamedTuple):
@@ -179,10 +237,7 @@ class _ShardReader:
             self._groups.append(_RowGroup(start, self.size, location, number, max(1, rows)))
 
     def _open(self, location: str) -> pq.ParquetFile:
-        file = self._openers[location]()
-        return pq.ParquetFile(
-            file, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
-        )
+        return _open(self._openers[location])
 
     def _row(self, index: int) -> pa.RecordBatch:
         batch, start = self._seek(index)

@@ -12,9 +12,14 @@ from PIL import Image
 from raycert.data import decoding
 from raycert.data.examples import BOUNDS_OF_8_BITS
 from raycert.data.files import read_bytes, reading
+from raycert.data.frames import as_table, is_frame
 from raycert.data.inputs import RGBA, as_inputs, scaled
+from raycert.data.table import Table
+from raycert.data.table_examples import label_names
+from raycert.data.table_numbers import as_numbers
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
+from raycert.sweep.features import matching
 from raycert.sweep.fields import expanded
 
 Inputs = NDArray[np.float32]
@@ -26,9 +31,12 @@ _AN_IMAGE = (str, os.PathLike, bytes, Image.Image)
 class Preparer:
     spec: Dataset
     shape: tuple[int, ...]
+    feature_names: tuple[str, ...] | None = None
 
     def inputs(self, items: Any) -> Inputs:
-        """From an image, an array that is a batch or one example, or a list of examples."""
+        """From an image, a table, an array that is a batch or one example, or a list of those."""
+        if is_frame(items):
+            return self.of_table(as_table(items))
         if isinstance(items, _AN_IMAGE):
             items = [items]
         if not isinstance(items, list | tuple):
@@ -71,6 +79,22 @@ class Preparer:
         raise InputError(
             f"{name} has shape {raw.shape}, but each of the run's inputs has shape {self.shape}"
         ) from errors[0]
+
+    def of_table(self, table: Table) -> Inputs:
+        """By name, if the run and the table both have names. Otherwise in the table's order."""
+        if self.feature_names and any(table.names):
+            places = table.places_of(self.feature_names, "the run has this feature, so add it")
+        else:
+            labels = matching(table.names, label_names(self.spec))
+            places = [place for place, name in enumerate(table.names) if name not in labels]
+        if (len(places),) != self.shape:
+            raise InputError(
+                f"{table.where} has {len(places)} columns besides any labels, but each of the "
+                f"run's inputs has shape {self.shape}: keep just the features, in the run's order"
+            )
+        if not table.size:
+            raise InputError(f"{table.where} has no rows: give each input a row")
+        return self.of_array(as_numbers(table, places, "write its values as numbers"), table.where)
 
     def refuse_unprepared(self, inputs: Inputs) -> None:
         if inputs.shape[1:] != self.shape:

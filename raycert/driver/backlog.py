@@ -40,7 +40,7 @@ class Backlog:
         self.failures: dict[int, str] = {}
         self._cell_id = stored.cell.cell_id
         self._sampled_for = stored.sampled_for
-        self._block = block_rows(stored.cell.dim)
+        self._block = block_rows(stored.cell.input_size)
         self._planned, self._parts = planned, parts
 
         self._examples = planned["example"].to_numpy()

@@ -132,6 +132,13 @@ class CellJobs:
 
 
 def label_mismatch(plan: Plan, preflight: Preflight) -> str | None:
+    first = plan.cells[0]
+    names = first.feature_names and first.class_names
+    if names and len(names) < preflight.num_classes and not plan.sweep.dataset.class_map:
+        return (
+            f"the model has {preflight.num_classes} classes, but the table names only "
+            f"{len(names)}, so their sorted order may not be the model's: add 'class_map'"
+        )
     largest = pc.max(plan.examples["label"]).as_py()
     if largest < preflight.num_classes:
         return None

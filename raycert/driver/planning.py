@@ -1,5 +1,6 @@
 """What a sweep comes to, worked out before any worker starts."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from raycert import data
+from raycert.driver.deviations import refuse_drift
 from raycert.driver.grids import refuse_off_grid
 from raycert.errors import InputError
 from raycert.maths.stopping import LATEST_RULE
@@ -18,7 +20,8 @@ from raycert.store.manifest import CellRecord, Manifest
 from raycert.store.store import Store
 from raycert.sweep import expand, named_files
 from raycert.sweep.cells import Cell
-from raycert.sweep.dataset import widest_move
+from raycert.sweep.dataset import NO_BOUNDS, widest_move
+from raycert.sweep.features import Features
 from raycert.sweep.sweep import Sweep, mistake
 
 MAX_EXAMPLES_BY_CELLS = 20_000_000
@@ -39,9 +42,15 @@ class Plan:
         return {cell.noise_name: replace(cell.scheme, width=self.width) for cell in self.cells}
 
     @property
-    def width(self) -> float:
+    def width(self) -> float | None:
+        """The farthest that any value can move within the bounds, in its own unit."""
+        first = self.cells[0]  # all cells share their dataset
+        if first.dataset.bounds == NO_BOUNDS:
+            return None
         is_8_bit = self.survey is not None and self.survey.is_8_bit
-        return widest_move(self.sweep.dataset.bounds, is_8_bit=is_8_bit)
+        width = widest_move(first.dataset.bounds, is_8_bit=is_8_bit)
+        least_unit = min(filter(None, first.measure.units or [1]))
+        return width if least_unit == 1 else math.nextafter(width / least_unit, math.inf)
 
     @property
     def preflight_examples(self) -> tuple[int, ...]:
@@ -79,7 +88,7 @@ class Plan:
             cells=(*current.values(), *superseded),
             certify=self.sweep.certify,
             sampled_for=self.sweep.certify,
-            sweep=self.sweep.model_dump(mode="json", exclude_defaults=True),
+            sweep=_as_stored(self.sweep),
             class_names=self.survey.class_names if self.survey else {},
             in_memory=self.in_memory,
             local_files=expand.local_files(self.sweep, self.cells),
@@ -95,13 +104,21 @@ class Plan:
         return facts
 
 
-def make_plan(sweep: Sweep, *, download: bool) -> Plan:
-    """Check the sweep's files and data, and name its cells and examples."""
+def make_plan(sweep: Sweep, *, download: bool, recorded: Features | None = None) -> Plan:
+    """Check the sweep's files and data, and name its cells and examples.
+
+    `recorded` features lend their deviations to `units: std`, in place of the data's.
+    """
     with _blaming_dataset(sweep):
         absent = None if download else data.describe(sweep.dataset)
         examples = None if absent else data.open_dataset(sweep.dataset, download=download)
         size, shape = absent or (examples.size, examples.shape)  # type: ignore[union-attr]
-    return plan_of(sweep, expand.cells(sweep, shape), examples, size)
+        features = data.features_of(sweep.dataset, examples) if examples else Features()
+        if not recorded:
+            refuse_drift(features, sweep.output)
+        elif (features.names, shape) == (recorded.names, (len(recorded.deviations or ()),)):
+            features = replace(features, deviations=recorded.deviations)
+    return plan_of(sweep, expand.cells(sweep, shape, features=features), examples, size)
 
 
 def plan_of(sweep: Sweep, cells: list[Cell], examples: data.Examples | None, size: int) -> Plan:
@@ -113,6 +130,8 @@ def plan_of(sweep: Sweep, cells: list[Cell], examples: data.Examples | None, siz
     table = schemas.from_columns(
         schemas.PLAN, len(indices), example=indices, label=labels, input_digest=digests
     )
+    if survey and survey.class_names and not sweep.dataset.class_map:
+        cells = [_with_class_names(cell, survey.class_names) for cell in cells]
     # The table has the digests now, in far less memory.
     plan = Plan(sweep, cells, table, survey and survey._replace(digests=[]))
     if examples:
@@ -130,6 +149,20 @@ def earlier_records(store: Store) -> dict[str, CellRecord]:
             "'raycert report' shows several runs side by side"
         )
     return {record.cell_id: record for record in (manifest.cells if manifest else ())}
+
+
+def _with_class_names(cell: Cell, names: Mapping[int, str]) -> Cell:
+    """Other cells do without them, so that renaming a class folder orphans no votes."""
+    if cell.class_names or not cell.model.names_its_classes:
+        return cell
+    return replace(cell, class_names=tuple(names[index] for index in sorted(names)))
+
+
+def _as_stored(sweep: Sweep) -> dict[str, Any]:
+    stored = sweep.model_dump(mode="json", exclude_defaults=True)
+    if "bounds" in sweep.dataset.model_fields_set:  # for a table, even [0, 1] is no default
+        stored["dataset"]["bounds"] = list(sweep.dataset.bounds)
+    return stored
 
 
 def _carried_on(record: CellRecord, facts: dict[str, Any]) -> CellRecord:
@@ -176,6 +209,9 @@ def facts_of(cell: Cell) -> dict[str, Any]:
         "std": cell.std,
         "dim": cell.dim,
         "shape": cell.shape,
+        "feature_names": cell.feature_names,
+        "feature_units": cell.measure.units,
+        "class_names": cell.class_names,
         "scheme": cell.scheme.name,
         "n0": cell.scheme.n0,
         "n": cell.scheme.n,

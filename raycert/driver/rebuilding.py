@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from raycert.analysis.results import Results
+from raycert.data import Examples
 from raycert.errors import InputError
 from raycert.store.manifest import CellRecord
 from raycert.sweep import named_files
@@ -49,15 +51,26 @@ def suggesting_sweep() -> Iterator[None]:
 
 def rebuilt(record: CellRecord, cells: Sequence[Cell]) -> Cell:
     """The one of a sweep's `cells` that the record describes, in the record's arithmetic."""
-    stored = {"state": record.state, "revision": record.revision, "arithmetic": record.arithmetic}
+    stored: dict[str, Any] = {
+        "state": record.state,
+        "revision": record.revision,
+        "arithmetic": record.arithmetic,
+    }
+    stored["class_names"] = record.class_names
     for cell in sorted(cells, key=lambda cell: cell.name != record.model):
         same_noise = (cell.measure.name, cell.measure.scale) == (record.measure, record.scale)
-        if same_noise and (candidate := replace(cell, **stored)).id == record.cell_id:  # type: ignore[arg-type]
+        if same_noise and (candidate := replace(cell, **stored)).id == record.cell_id:
             return candidate
     raise InputError(
         f"{record.title}: the weights, code or settings are not those that the run "
         f"certified: {ELSEWHERE}"
     )
+
+
+def refuse_other_features(record: CellRecord, examples: Examples) -> None:
+    is_same_shape = record.shape in (None, examples.shape)
+    if not is_same_shape or examples.storage.feature_names != record.feature_names:
+        raise InputError(f"the dataset's inputs are not those that the run certified: {ELSEWHERE}")
 
 
 def refuse_replaced_files(record: CellRecord, cell: Cell) -> None:

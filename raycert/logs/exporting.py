@@ -57,6 +57,7 @@ def _facts(results: Results, found: Source) -> Facts:
         "exact": found.scheme.is_certain,
         "copies": bool(found.cell.copies),
         "norm": norm,
+        "units": found.cell.units,
         "open_ball": True,
         "lower_bounds": found.scheme.stops_early,
         "skewed": bool(found.cell.skew),

@@ -75,6 +75,7 @@ FACTS = {
     "examples": Fact(_count, needed=True),
     "levels": Fact(_count, tells_apart=True),
     "within_bounds": Fact(_yes_or_no, tells_apart=True),
+    "units": Fact(_name, tells_apart=True),
     "exact": Fact(_yes_or_no),
     "copies": Fact(_yes_or_no),
     "open_ball": Fact(_yes_or_no),

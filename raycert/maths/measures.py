@@ -27,10 +27,14 @@ class Measure(ABC):
     """A noise distribution centred on zero, whose own size parameter is `scale`.
 
     With `levels`, inputs and noise are whole multiples of 1/levels: see `exact_noise`.
+
+    With `units`, the noise of each value is stretched by its unit, and a value whose unit is 0 is
+    fixed. The theorems then hold for a shift measured in those units, with d = `dimension`.
     """
 
     scale: float
     levels: int | None = field(default=None, kw_only=True)
+    units: tuple[float, ...] | Any = field(default=None, kw_only=True, repr=False)
 
     name: ClassVar[str]
     parameter: ClassVar[str]  # what a sweep calls the scale
@@ -44,9 +48,13 @@ class Measure(ABC):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The fields besides `scale` that differ from their defaults. They identify the noise."""
+        """The fields that differ from their defaults, besides `scale` and the dataset's `units`."""
         changed = [each.name for each in fields(self) if getattr(self, each.name) != each.default]
-        return {name: getattr(self, name) for name in changed if name != "scale"}
+        return {name: getattr(self, name) for name in changed if name not in ("scale", "units")}
+
+    def dimension(self, size: int) -> int:
+        """Return how many of an input's `size` values get noise."""
+        return size - (self.units or ()).count(0)
 
     @abstractmethod
     def std(self, d: int) -> float:

@@ -50,11 +50,11 @@ def short_tables(report: Report) -> list[Table]:
 
 
 def accuracy_table(curves: Sequence[Curve], grid: Sequence[float], *, intervals: bool) -> Table:
-    """One norm's table. The best entry of each column is marked, within each dataset."""
+    """One norm's table. The best entry of each column is marked, by dataset and units."""
     entries = [curve.entries(grid) for curve in curves]
-    rivals: dict[str | None, list[list[float]]] = defaultdict(list)
+    rivals: dict[str, list[list[float]]] = defaultdict(list)
     for curve, row in zip(curves, entries, strict=True):
-        rivals[curve.cell.dataset].append([entry.certified_accuracy for entry in row])
+        rivals[curve.labels["dataset"]].append([entry.certified_accuracy for entry in row])
     best = {
         dataset: [max(column) if len(rows) > 1 else None for column in zip(*rows, strict=True)]
         for dataset, rows in rivals.items()
@@ -64,7 +64,7 @@ def accuracy_table(curves: Sequence[Curve], grid: Sequence[float], *, intervals:
             accuracy_value(curve, entry, intervals=intervals)._replace(
                 best=0 < entry.certified_accuracy == most
             )
-            for entry, most in zip(row, best[curve.cell.dataset], strict=True)
+            for entry, most in zip(row, best[curve.labels["dataset"]], strict=True)
         ]
         for curve, row in zip(curves, entries, strict=True)
     ]

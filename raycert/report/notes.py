@@ -9,6 +9,7 @@ from raycert.analysis.derive import CellResults
 from raycert.analysis.imported import LogResults
 from raycert.report.accuracy_tables import MOST_RADII
 from raycert.report.report import Report
+from raycert.report.units import about_units
 from raycert.report.wording import counted, some
 from raycert.store.manifest import CellRecord, Record
 
@@ -51,6 +52,7 @@ def threats(report: Report) -> Iterator[str]:
             f"{apart}."
         )
     yield from about_grids(curve.cell for curve in report.curves)
+    yield from about_units((curve.cell for curve in report.curves), report.grids)
 
 
 def about_grids(cells: Iterable[Record]) -> Iterator[str]:

@@ -16,7 +16,9 @@ from raycert.report import accuracy_tables, figures, notes
 from raycert.report.report import Report
 from raycert.report.table import Row, Table
 from raycert.report.wording import counted, printable, some
+from raycert.sweep.unit_names import listed
 
+MOST_UNITS = 1000
 MOST_FAILURES = 200
 MOST_OPEN_CELLS = 8
 
@@ -108,6 +110,7 @@ def _facts_of(found: CellResults | LogResults) -> dict[str, Any]:
 
 def _facts_of_cell(found: CellResults) -> dict[str, Any]:
     cell, parameter = found.cell, found.scheme.measure.parameter
+    units = cell.feature_units or ()
     selection = f", n0={cell.n0:,}" if cell.n0 else ""
     quick_test = {"without noise": cell.clean_accuracy, "under noise": cell.noisy_accuracy}
     return {
@@ -118,6 +121,7 @@ def _facts_of_cell(found: CellResults) -> dict[str, Any]:
         f"done, {counted(cell.dim, 'dimension')}",
         "noise": f"{cell.measure}, {parameter}={cell.scale:g}, std={cell.std:g}",
         "levels": cell.levels,
+        "units": listed(units, cell.feature_names, range(min(len(units), MOST_UNITS))),
         "files": ", ".join(f"{file.name} (SHA-256 {file.sha256})" for file in cell.files),
         "sampling": f"{cell.scheme}, n={cell.n:,}{selection}, seed {cell.seed}, {cell.precision}, "
         f"{found.certify.bound} bound",

@@ -99,4 +99,5 @@ def _names(curve: Curve) -> Record:
 
 
 def _threat(curve: Curve) -> Record:
-    return {"levels": curve.cell.levels, "within_bounds": curve.within_bounds}
+    cell = curve.cell
+    return {"levels": cell.levels, "within_bounds": curve.within_bounds, "units": cell.units}

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from raycert.maths.measures import Measure, Split
 from raycert.sampling.exact import ExactNoise
+from raycert.sampling.in_units import InUnits
 from raycert.sampling.perturbations import PERTURBATIONS, Perturbation
 from raycert.sampling.splitting import SplittingNoise
 from raycert.work import Piece, block_rows
@@ -14,7 +15,16 @@ from raycert.work import Piece, block_rows
 FRESH_SEEDS = 2**63  # a sweep's seed is smaller, so seeds from here on meet no stored noise
 
 
-def perturbation_of(measure: Measure, d: int, device: torch.device) -> Perturbation:
+def perturbation_of(measure: Measure, size: int, device: torch.device) -> Perturbation:
+    """For inputs of `size` values, any fixed ones included."""
+    plain = _without_units(measure, measure.dimension(size), device)
+    if measure.units is None:
+        return plain
+    assert len(measure.units) == size
+    return InUnits(plain, measure.units)
+
+
+def _without_units(measure: Measure, d: int, device: torch.device) -> Perturbation:
     if isinstance(measure, Split):
         return SplittingNoise(measure, d, device)
     if measure.levels is not None:
@@ -30,7 +40,7 @@ class VoteNoise:
         self._stream = self.perturbation.stream("votes", seed)
 
     def blocks(self, piece: Piece) -> Iterator[Tensor]:
-        """The piece's noise, in blocks of shape (rows, d)."""
+        """The piece's noise, in blocks with a row for each draw."""
         rows = block_rows(self.perturbation.d)
         if piece.start % rows:
             raise ValueError(f"{piece} does not start on a block of {rows} draws")

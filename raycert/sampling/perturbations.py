@@ -4,11 +4,10 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from raycert.errors import InputError
@@ -27,11 +26,11 @@ class Perturbation(ABC):
     d: int
     device: torch.device
 
-    same_on_every_device: ClassVar[bool] = False  # whether one seed's noisy inputs are
+    same_on_every_device = False  # whether one seed's noisy inputs are
 
     @abstractmethod
     def draw(self, stream: Stream, rows: int) -> Tensor:
-        """Independent noise, of shape (rows, d)."""
+        """Independent noise: a row for each draw, with a value for each that gets noise."""
 
     def apply(self, x: Tensor, noise: Tensor, out: Tensor | None = None) -> Tensor:
         """Float32 noisy inputs. `x` has `d` values, or that many for each row of `noise`."""
@@ -53,15 +52,23 @@ class Perturbation(ABC):
     def check(self, x: NDArray[np.float32]) -> None:
         """Refuse an input for which the proof would not hold."""
         largest, std = np.abs(x).max(), self.measure.std(self.d)
-        if np.spacing(np.float32(largest)) / 2 > _ROUNDING_SHARE * std:
+        if self.is_lost_in_rounding(largest, std):
             raise InputError(
                 f"float32 cannot resolve noise of deviation {std:.3g} beside a value of "
                 f"{largest:.6g}: centre or rescale the data, or use more noise"
             )
 
+    @staticmethod
+    def is_lost_in_rounding(
+        values: ArrayLike, std: NDArray[np.float64] | float
+    ) -> NDArray[np.bool_]:
+        """Whether float32 is too coarse, at each value, for noise of that deviation."""
+        step = np.spacing(np.abs(values, dtype=np.float32))
+        return np.asarray(step / 2 > _ROUNDING_SHARE * std)
+
     @property
-    def safe_size(self) -> float:
-        """A size of value up to which `check` refuses nothing."""
+    def safe_size(self) -> float | Tensor:
+        """A size up to which `check` refuses no value: one for all, or one for each."""
         return _ROUNDING_SHARE * self.measure.std(self.d) * 2**24
 
     def _key(self, purpose: str, seed: int) -> int:

@@ -140,6 +140,9 @@ class Sampler:
                 -1, *self.shape
             )
             nudge = noisy * torch.empty_like(noisy).normal_(0, step, generator=generator)
+            if measure.units:
+                # A fixed value is never rounded, and may well lie on a threshold of the model.
+                nudge *= torch.tensor(measure.units, device=self.device) > 0
             unsteady += int((self.classify(noisy + nudge) != self.classify(noisy - nudge)).sum())
         return unsteady
 
@@ -182,6 +185,8 @@ class Sampler:
         rows = min(_TUNING_ROWS, self.engine.pace.batch_size)
         # Fading the input to its mean moves the logits more than noise does, so faults show.
         fading = torch.linspace(0, 1, rows, device=self.device)[:, None]
+        if measure.units:  # a mean of ages and incomes is neither, and a fixed code must stay one
+            fading.zero_()
         faded = x.view(1, -1).lerp(x.mean(), fading).view(rows, *self.shape)
         noisy = perturbed(faded, measure, 0)
         self.reference(noisy[:2])

@@ -77,7 +77,10 @@ class Worker:
             self._dataset = None
             with _loading():
                 self._dataset = cell.dataset, open_dataset(cell.dataset)
-        return self._dataset[1]
+        examples = self._dataset[1]
+        if examples.storage.feature_names != cell.feature_names:
+            raise CellError(f"{cell.dataset.title} has other columns than when the run was planned")
+        return examples
 
     def sampler(self, cell: Cell) -> Sampler:
         """Of the cell's classifier, in the cell's arithmetic."""

@@ -17,6 +17,7 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 from raycert.data import Examples, columns
+from raycert.data.frames import is_frame
 from raycert.data.spooled import Spooled
 from raycert.driver import submit as driver
 from raycert.driver.grids import refuse_off_grid
@@ -33,13 +34,13 @@ from raycert.sampling.worker import Worker
 from raycert.serving.base_classifier import BaseClassifier, Inputs, taking_turns
 from raycert.store.store import Store
 from raycert.sweep.cells import Cell, Digests
+from raycert.sweep.dataset import NO_BOUNDS
 from raycert.sweep.fields import expanded
 from raycert.sweep.sweep import Sweep
 from raycert.sweep.validation import validated
 from raycert.work import Answer, CellError, Job, Lost
 
 _BATCH = 256
-_NO_BOUNDS = (-1e38, 1e38)
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Evaluation:
     measure: Measure
     seed: int | None
     as_inputs: Callable[[Any], Inputs]
+    feature_names: tuple[str, ...] | None
 
     def run(self, data: Any, n: int, certify: dict[str, Any], output: Any) -> Run:
         if output is not None:
@@ -88,7 +90,7 @@ class Evaluation:
             precision = self.base.sampler(examples.shape).precision
         worker.held_examples = examples
         # Radii "within bounds" would be false for bounds that the data do not keep.
-        bounds = (0, 1) if examples.least >= 0 and examples.most <= 1 else _NO_BOUNDS
+        bounds = (0, 1) if examples.least >= 0 and examples.most <= 1 else NO_BOUNDS
         dataset = sweep.dataset.model_copy(update={"bounds": bounds})
         model = sweep.models[self.name].model_copy(update={"precision": precision})
         sweep = sweep.model_copy(update={"dataset": dataset, "models": {self.name: model}})
@@ -96,6 +98,7 @@ class Evaluation:
         cell = Cell(
             self.name, dataset, examples.shape, model, digests, self.measure, sweep.sampling
         )
+        cell = replace(cell, feature_names=self.feature_names)
         refuse_off_grid([cell], examples, range(examples.size))
         return replace(plan_of(sweep, [cell], examples, examples.size), in_memory=True)
 
@@ -161,6 +164,8 @@ def _loader(data: Any) -> Iterable[Any]:
         x, y = data
         if len(x) != len(y):
             raise InputError(f"there are {len(x):,} inputs and {len(y):,} labels: give one each")
+        if is_frame(x):
+            return [(x, y)]
         return ((x[at : at + _BATCH], y[at : at + _BATCH]) for at in range(0, len(x), _BATCH))
     is_dataset = isinstance(data, Dataset) or hasattr(data, "__getitem__")
     return DataLoader(data, _BATCH) if is_dataset else data

@@ -87,7 +87,12 @@ def load_chosen(
             "no vote was replayed."
         )
 
-    origin = LoadedFrom(record.model, Preparer(cell.dataset, cell.shape), record.seed)
+    if record.units:
+        tell(f"Its radii are in units: {record.units}.")
+
+    origin = LoadedFrom(
+        record.model, Preparer(cell.dataset, cell.shape, cell.feature_names), record.seed
+    )
     base = BaseClassifier(lambda _: sampler, SERVING_DRAWS)
     alpha = results.manifest.certify.alpha
     return Smoothed._of_run(base, cell.measure, alpha, seed, origin), origin.preparer
@@ -124,9 +129,10 @@ def _rebuilt(record: CellRecord, sweep: Sweep) -> Cell:
         return same_name and noise == (record.measure, record.scale, record.options)
 
     with rebuilding.suggesting_sweep():
-        flat = expand.cells(sweep, (record.dim,), is_wanted)
+        shape = record.shape or (record.dim,)
+        cells = expand.cells(sweep, shape, is_wanted, features=record.features)
     shapes = [record.shape] if record.shape else _shapes_of_size(record.dim)
-    return rebuilding.rebuilt(record, [replace(c, shape=shape) for shape in shapes for c in flat])
+    return rebuilding.rebuilt(record, [replace(c, shape=shape) for shape in shapes for c in cells])
 
 
 def _shapes_of_size(d: int) -> Iterator[tuple[int, ...]]:

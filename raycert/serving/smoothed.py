@@ -14,6 +14,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from raycert.data.frames import is_frame
 from raycert.data.preparing import Preparer
 from raycert.errors import InputError
 from raycert.maths import prediction
@@ -118,7 +119,7 @@ class Smoothed:
         n, inputs = validated(Sampling, {"n": n}).n, grids.rounded(self._inputs(x), self._measure)
         if self._measure.exhaustive:
             scheme = scheme_for(self._measure, Fixed.name).of_sweep(
-                self._measure, inputs[0].size, 0, n
+                self._measure, self._measure.dimension(inputs[0].size), 0, n
             )
             return self._evidence(inputs, scheme, Certify(), 0).candidate
         if n < (fewest := prediction.fewest_draws(self._alpha)):
@@ -147,7 +148,8 @@ class Smoothed:
 
         Returns the columns `prediction` (null for an abstention), `radius` and `p_lower`: g gives
         that class for every perturbation shorter than the radius. The norm is l2, or l1 under
-        `split` noise, unless `norm` names another.
+        `split` noise, unless `norm` names another. If the run has `units` or `fixed` features, a
+        perturbation is measured in those units, and leaves those features alone.
 
         With `radius`, an input is sampled only until it is clear whether its own radius is above
         that one. Its radius is then a lower bound of what all `n` draws would give.
@@ -171,7 +173,8 @@ class Smoothed:
             certify = certify.model_copy(update={"certificates": ("neyman_pearson",)})
         sampling = validated(Sampling, {"n0": n0, "n": n})
         kind = scheme_for(self._measure, (Fixed if radius is None else Adaptive).name)
-        scheme = kind.of_sweep(self._measure, inputs[0].size, sampling.n0, sampling.n)
+        d = self._measure.dimension(inputs[0].size)
+        scheme = kind.of_sweep(self._measure, d, sampling.n0, sampling.n)
         (asked,) = scheme.questions(certify)
         if radius is not None and asked.radii[0] >= (reach := scheme.reach(asked, certify)):
             warnings.warn(
@@ -212,13 +215,17 @@ class Smoothed:
         certify: dict[str, Any] = {"alpha": self._alpha, "radii": dict(radii)}
         if certificates is not None:
             certify["certificates"] = certificates
-        evaluation = Evaluation(self._base, self._name, self._measure, self._seed, self._inputs)
+        names = self._origin.preparer.feature_names if self._origin else None
+        evaluation = Evaluation(
+            self._base, self._name, self._measure, self._seed, self._inputs, names
+        )
         return evaluation.run(data, n, certify, output)
 
     def prepare(self, items: Any) -> Tensor:
         """A batch of inputs, made from images or arrays as the run's dataset made its own.
 
-        It takes a list of paths, PIL images, bytes of image files or arrays, or one of them.
+        It takes a list of paths, PIL images, bytes of image files or arrays, or one of them. For
+        vectors it also takes a DataFrame or an Arrow table, and finds a table's features by name.
         """
         if self._origin is None:
             raise InputError(
@@ -232,6 +239,8 @@ class Smoothed:
         return "l1" if self._measure.exhaustive else "l2"
 
     def _inputs(self, x: Tensor | ArrayLike) -> Inputs:
+        if self._origin and is_frame(x):
+            x = self._origin.preparer.inputs(x)
         inputs = as_inputs(x)
         if self._origin:
             self._origin.preparer.refuse_unprepared(inputs)

@@ -1,5 +1,6 @@
 """What a run is about: its cells, their planned examples, and the questions put to them."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,8 +12,10 @@ from raycert.sweep.behaviour import Behaviour
 from raycert.sweep.cells import level_name
 from raycert.sweep.certify import Certify
 from raycert.sweep.dataset import widest_move
+from raycert.sweep.features import Features, Units
 from raycert.sweep.model import Arithmetic
 from raycert.sweep.named_files import NamedFile
+from raycert.sweep.unit_names import units_name
 
 
 class Record(BaseModel):
@@ -65,7 +68,7 @@ class CellRecord(Record):
     measure: str
     scale: float
     std: float
-    dim: int
+    dim: int  # of the noise, which leaves out fixed features
     shape: tuple[int, ...] | None = None
     num_classes: int | None = None
     scheme: str
@@ -87,13 +90,31 @@ class CellRecord(Record):
     stopping_rule: int = 1  # a cell keeps its version for good: see `maths.stopping`
 
     # About the dataset. Format 1 did not record these.
-    width: float | None = None  # the farthest that a value can move within the bounds
+    width: float | None = None  # the farthest that a value can move within the bounds, in units
     dataset_files: int | None = None
     dataset_size: int | None = None
     skew: str | None = None  # why the planned examples are no sample of the dataset
     gaps: str | None = None  # says so, if files of the dataset may be missing
     copies: str | None = None  # says so, if many of them are copies of each other
     transparency: str | None = None  # says so, if transparent images have no `background`
+    feature_names: tuple[str, ...] | None = None  # this and the next: see `Cell`
+    class_names: tuple[str, ...] | None = None
+    feature_units: Units | None = None  # 0 for a fixed feature
+
+    @property
+    def units(self) -> str | None:
+        """What the radii are measured in, unless it is the data's own values."""
+        return units_name(self.feature_units, self.feature_names) if self.feature_units else None
+
+    @property
+    def input_size(self) -> int:
+        return math.prod(self.shape or [self.dim])
+
+    @property
+    def features(self) -> Features:
+        """As when the cell was sampled, so that `units: std` is not measured again."""
+        deviations = self.feature_units or (1.0,) * self.input_size
+        return Features(self.feature_names, self.class_names, deviations)
 
     @property
     def all_warnings(self) -> list[str]:
@@ -119,6 +140,7 @@ class LogRecord(Record):
 
     # What an exported log records about the run that it came from.
     within_bounds: bool = False
+    units: str | None = None  # as for `CellRecord`
     copies: bool = False  # many examples are the same, which a log cannot show: no gate may pass
     open_ball: bool = False  # a radius certifies only what is under it
     lower_bounds: bool = False  # more draws could raise the radii, so no gate may fail on them

@@ -39,6 +39,9 @@ CELLS = _schema(
     warnings=pa.list_(_TEXT),
     arithmetic=_TEXT,
     levels=_INT,
+    units=_TEXT,
+    feature_names=pa.list_(_TEXT),
+    feature_units=pa.list_(_REAL),
 )
 
 _VOTE = {
@@ -89,6 +92,7 @@ ACCURACY = _schema(
     lower_bound=_FLAG,
     algorithm1_estimate=_REAL,
     **_THREAT,
+    units=_TEXT,
 )
 
 FAILURES = _schema(cell_id=_TEXT, model=_TEXT, example=_INT, reason=_TEXT)

@@ -40,7 +40,7 @@ class Cell:
     shape: tuple[int, ...]
     model: Model  # with its placeholders filled in
     digests: tuple[Digests, ...]  # one for each of `model.networks`
-    measure: Measure
+    measure: Measure  # with the units of the dataset
     sampling: Sampling
     # The hash of the built tensors, for a builder that brings its own weights: see `is_opaque`.
     state: str | None = None
@@ -57,7 +57,8 @@ class Cell:
 
     @property
     def dim(self) -> int:
-        return math.prod(self.shape)
+        """That of the noise: how many of an input's values are not fixed."""
+        return self.measure.dimension(math.prod(self.shape))
 
     @property
     def std(self) -> float:
@@ -104,8 +105,11 @@ class Cell:
     @cached_property
     def id(self) -> str:
         revision = {"revision": self.revision} if self.revision else {}
+        # The numbers count, and not how the sweep spells them.
+        units = {"units": self.measure.units} if self.measure.units else {}
         return _digest(
             **revision,
+            **units,
             dataset=_fields(self.dataset, DATASET_IDENTITY),
             classifier=self._classifier,
             measure=[self.measure.name, float(self.measure.scale), *self.measure.options.items()],

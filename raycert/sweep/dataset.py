@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageColor
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from raycert import usercode
 from raycert.errors import InputError
@@ -21,6 +21,8 @@ from raycert.sweep.fields import (
     Section,
     Text,
     Whole,
+    as_list,
+    exact,
     one_of,
 )
 
@@ -49,6 +51,49 @@ _USES = {
 Side = Annotated[Count, Field(le=MAX_SIDE)]
 
 BOUNDS_TOLERANCE = 1e-5  # values may pass the bounds by this share of their width
+NO_BOUNDS = (-1e38, 1e38)  # nearly all of float32
+
+STD = "std"
+UNIT_RANGE = (1e-20, 1e20)  # within which float32 holds a unit's noise to full precision
+
+
+def _as_names(typed: Any) -> tuple[str, ...]:
+    names = as_list(typed)
+    for name in names:
+        if type(name) not in (str, int) or name == "":
+            raise ValueError(f"{name!r} is no name and no index: if it is a name, put it in quotes")
+    return tuple(map(str, names))
+
+
+def _as_name_or_names(typed: Any) -> str | tuple[str, ...] | None:
+    if typed is None:
+        return None
+    names = _as_names(typed)
+    if not names:
+        raise ValueError("is empty: name at least one column")
+    return names[0] if isinstance(typed, str | int) else names
+
+
+def _as_unit(typed: Any) -> float:
+    unit = float(exact(typed))
+    if not UNIT_RANGE[0] <= unit <= UNIT_RANGE[1]:
+        raise ValueError(
+            f"a unit must lie between {UNIT_RANGE[0]:g} and {UNIT_RANGE[1]:g}, but one is "
+            f"{unit:g}: correct it. A feature that gets no noise belongs under 'fixed'"
+        )
+    return unit
+
+
+def _as_units(typed: Any) -> Any:
+    if typed is None or (isinstance(typed, str) and typed.lower() == STD):
+        return typed and STD
+    if hasattr(typed, "items"):  # also a pandas Series
+        return {str(name): _as_unit(unit) for name, unit in typed.items()}
+    typed = typed.tolist() if hasattr(typed, "tolist") else typed
+    return tuple(map(_as_unit, typed)) if isinstance(typed, list | tuple) else _as_unit(typed)
+
+
+_StatedUnits = Literal["std"] | float | tuple[float, ...] | dict[str, float]
 
 
 class Dataset(Section):
@@ -59,7 +104,7 @@ class Dataset(Section):
     build: Builder | None = None
     args: Arguments = {}  # noqa: RUF012 (pydantic copies defaults)
 
-    x: Text | None = None
+    x: Annotated[str | tuple[str, ...] | None, BeforeValidator(_as_name_or_names)] = None
     y: Text | None = None
     layout: Annotated[str, one_of(LAYOUTS)] | None = None
     resize: Side | None = None
@@ -68,7 +113,9 @@ class Dataset(Section):
     background: Text | None = None  # a colour, as Pillow names it
     channels: Count | None = None
     class_map: InputLocation | None = None
-    bounds: tuple[Number, Number] = (0.0, 1.0)
+    bounds: tuple[Number, Number] = (0.0, 1.0)  # but see `as_read`
+    units: Annotated[_StatedUnits | None, BeforeValidator(_as_units)] = None
+    fixed: Annotated[tuple[str, ...], BeforeValidator(_as_names)] = ()
 
     start: Whole = 0
     stop: Count | None = None
@@ -139,6 +186,13 @@ class Dataset(Section):
         for key in among:
             if key not in used and getattr(self, key) != Dataset.model_fields[key].default:
                 raise InputError(f"'{key}' has no meaning with {source}: remove it")
+
+    def as_read(self, *, is_table: bool) -> Self:
+        """Tables, and vectors with `units`, hold raw values: they have no default bounds."""
+        is_raw = is_table or self.units is not None
+        if is_raw and "bounds" not in self.model_fields_set:
+            return self.model_copy(update={"bounds": NO_BOUNDS})
+        return self
 
     @property
     def title(self) -> str:

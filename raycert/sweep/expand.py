@@ -4,15 +4,18 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from raycert import locations, usercode
 from raycert.errors import InputError
-from raycert.maths.measures import Measure, Split
+from raycert.maths.measures import ADDITIVE_MEASURES, Measure, Split
 from raycert.sweep import named_files
 from raycert.sweep.cells import Cell, Digests, rounded_std
+from raycert.sweep.dataset import NO_BOUNDS
+from raycert.sweep.features import FIXED, Features, Units, units_of
 from raycert.sweep.fields import PLACEHOLDER, missing
 from raycert.sweep.model import Model, Network
 from raycert.sweep.problems import Key, Problem
@@ -33,12 +36,10 @@ class Variant(NamedTuple):
 
 
 def variants(sweep: Sweep, d: int) -> Iterator[Variant]:
+    """For noise in `d` dimensions, and as yet without the dataset's units."""
     for name, model in sweep.models.items():
         measures = [measure for entry in sweep.noise_of(model) for measure in entry.measures(d)]
         for measure in dict.fromkeys(measures):
-            if isinstance(measure, Split) and sweep.dataset.bounds != (0, 1):
-                text = "split noise needs [0, 1]: rescale the data, or use another measure"
-                raise mistake(sweep, ("dataset", "bounds"), text)
             std = rounded_std(measure, d)
             values = {"measure": measure.name, "scale": measure.scale, "std": std}
             try:
@@ -50,17 +51,64 @@ def variants(sweep: Sweep, d: int) -> Iterator[Variant]:
             yield Variant(name, filled, measure)
 
 
+def variants_for(sweep: Sweep, shape: tuple[int, ...], features: Features) -> list[Variant]:
+    """For these inputs, with their units. Refuses what the sweep asks and they do not allow."""
+    try:
+        units = units_of(sweep.dataset, shape, features)
+    except InputError as error:
+        raise mistake(sweep, ("dataset",), str(error)) from None
+    found = list(variants(sweep, math.prod(shape) - (units or ()).count(FIXED)))
+    bounds = sweep.dataset.as_read(is_table=bool(features.names)).bounds
+    if problems := [
+        *_conflicts_with_units(found, units),
+        *_conflicts_with_bounds(sweep, found, bounds),
+    ]:
+        raise mistakes(sweep, problems[:1])
+    return [each._replace(measure=replace(each.measure, units=units)) for each in found]
+
+
+def _conflicts_with_units(found: list[Variant], units: Units | None) -> Iterator[Problem]:
+    is_stretched = not set(units or ()) <= {FIXED, 1}
+    measures = [each.measure for each in found]
+    if is_stretched and any(m.levels or m.name not in ADDITIVE_MEASURES for m in measures):
+        yield Problem(
+            ("dataset", "units"),
+            "noise with 'levels' and split noise need one grid for all features: remove 'units' "
+            "and rescale the data, or use other noise",
+        )
+
+
+def _conflicts_with_bounds(
+    sweep: Sweep, found: list[Variant], bounds: tuple[float, float]
+) -> Iterator[Problem]:
+    if bounds != (0, 1) and any(isinstance(each.measure, Split) for each in found):
+        remedy = "add 'bounds: [0, 1]'" if bounds == NO_BOUNDS else "rescale the data"
+        text = f"split noise needs [0, 1]: {remedy}, or use another measure"
+        yield Problem(("dataset", "bounds"), text)
+    if bounds == NO_BOUNDS:
+        keys: list[Key] = [("models", each.name, "clamp") for each in found if each.model.clamp]
+        keys += [("certify", "within_bounds")] * sweep.certify.within_bounds
+        for key in keys:
+            yield Problem(key, "the dataset has no bounds: give it 'bounds', or remove this key")
+
+
 def cells(
-    sweep: Sweep, shape: tuple[int, ...], is_wanted: Callable[[Variant], bool] = lambda _: True
+    sweep: Sweep,
+    shape: tuple[int, ...],
+    is_wanted: Callable[[Variant], bool] = lambda _: True,
+    *,
+    features: Features = Features(),  # noqa: B008 (it is frozen)
 ) -> list[Cell]:
     """The sweep's cells, for inputs of `shape`. Reads each file that their identity rests on."""
     hasher = _Hasher(sweep.output)
+    dataset = sweep.dataset.as_read(is_table=bool(features.names))
     found = []
-    for name, model, measure in filter(is_wanted, variants(sweep, math.prod(shape))):
+    for name, model, measure in filter(is_wanted, variants_for(sweep, shape, features)):
         digests = tuple(
             hasher.digests(network, key) for key, network in keyed_networks(name, model)
         )
-        found.append(Cell(name, sweep.dataset, shape, model, digests, measure, sweep.sampling))
+        cell = Cell(name, dataset, shape, model, digests, measure, sweep.sampling)
+        found.append(replace(cell, feature_names=features.names, class_names=features.class_names))
     if hasher.problems:
         raise mistakes(sweep, hasher.problems)
     # Until they are built, equal builders in two folders may still turn out to differ.

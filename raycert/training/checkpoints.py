@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 
 from raycert import locations
-from raycert.data import open_dataset
+from raycert.data import features_of, open_dataset
 from raycert.data.seeding import seeded as host_seeded
 from raycert.errors import InputError
 from raycert.maths.measures import Measure
@@ -21,6 +21,7 @@ from raycert.sampling.models import fresh_classifier
 from raycert.sampling.torch_state import chosen_device, seeded
 from raycert.sweep import expand
 from raycert.sweep.cells import noise_name
+from raycert.sweep.features import Features
 from raycert.sweep.fields import missing
 from raycert.sweep.model import Model
 from raycert.sweep.sweep import Sweep, mistake
@@ -46,7 +47,7 @@ def train(sweep: Sweep) -> Iterator[Path]:
     """Make the checkpoints that the sweep names and that are missing, and yield those made here."""
     ticker = Ticker()
     certified = open_dataset(sweep.dataset, download=True)
-    wanted = _wanted(sweep, certified.shape)
+    wanted = _wanted(sweep, certified.shape, features_of(sweep.dataset, certified))
     if not wanted:
         ticker.tell("Nothing to train: no checkpoint that the sweep names is missing.")
         return
@@ -56,7 +57,8 @@ def train(sweep: Sweep) -> Iterator[Path]:
     except InputError as error:
         raise mistake(sweep, ("train", "dataset"), str(error)) from error
     for one in _claimed(wanted, ticker.tell):
-        noise = ", ".join(noise_name(each, math.prod(examples.shape)) for each in one.measures)
+        d = one.measures[0].dimension(math.prod(examples.shape))
+        noise = ", ".join(noise_name(each, d) for each in one.measures)
         ticker.tell(f"Training {one.name} on {len(examples):,} examples ({device}) under {noise}")
         try:
             state = _trained(one, examples, sweep.train, ticker)
@@ -69,11 +71,11 @@ def train(sweep: Sweep) -> Iterator[Path]:
             ticker.tell(f"{one.path} has appeared meanwhile, and is kept as it is.")
 
 
-def _wanted(sweep: Sweep, shape: tuple[int, ...]) -> list[Wanted]:
+def _wanted(sweep: Sweep, shape: tuple[int, ...], features: Features) -> list[Wanted]:
     if sweep.train.augment and len(shape) != 3:
         raise mistake(sweep, ("train", "augment"), "moves images, but these are vectors: remove it")
     wanted: dict[str, Wanted] = {}
-    for name, model, measure in expand.variants(sweep, math.prod(shape)):
+    for name, model, measure in expand.variants_for(sweep, shape, features):
         if model.weights is None or locations.exists(model.weights):
             continue
         one = wanted.setdefault(model.weights, Wanted(Path(model.weights), name, model))

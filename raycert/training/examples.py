@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from raycert.data import Examples, open_dataset
+from raycert.data.files import suffix
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
+from raycert.sweep.features import matching
 from raycert.sweep.sweep import Sweep
 
 MOST_BYTES_HELD = 2**31  # a larger set is read again in each epoch
@@ -21,8 +24,12 @@ class TrainingSet:
         self, sweep: Sweep, certified: Examples, device: torch.device, tell: Callable[[str], None]
     ) -> None:
         spec = sweep.train.dataset or _training_split(sweep.dataset)
+        names = certified.storage.feature_names
+        self.shape, self.device = certified.shape, device
+        self.bounds = sweep.dataset.as_read(is_table=bool(names)).bounds
+        spec = _read_alike(spec, sweep.dataset, names)
         self._examples = open_dataset(spec, download=True)
-        self.shape, self.bounds, self.device = certified.shape, sweep.dataset.bounds, device
+        _refuse_other_columns(self._examples, certified, is_mapped=bool(spec.class_map))
         if (self._examples.shape, spec.bounds) != (self.shape, self.bounds):
             raise InputError(
                 f"its examples have shape {self._examples.shape} and bounds {spec.bounds}, but the "
@@ -62,6 +69,39 @@ def _training_split(certified: Dataset) -> Dataset:
         )
     source = certified.model_dump(include={"name", "root", "resize", "crop", "bounds"})
     return Dataset(**source, split="train")
+
+
+def _read_alike(spec: Dataset, certified: Dataset, names: tuple[str, ...] | None) -> Dataset:
+    """Raw values are read as the certified ones are, unless `train.dataset` says otherwise."""
+    for key in ("units", "fixed"):
+        if getattr(spec, key) and getattr(spec, key) != getattr(certified, key):
+            raise InputError(
+                f"training takes its '{key}' from the certified dataset: remove it here"
+            )
+    shared: dict[str, Any] = {}
+    if names or certified.units is not None:
+        shared["bounds"] = certified.as_read(is_table=bool(names)).bounds
+    if names and spec.path and suffix(spec.path) != ".npz":
+        shared |= {"x": names, "y": certified.y, "class_map": certified.class_map}
+    unstated = {key: value for key, value in shared.items() if key not in spec.model_fields_set}
+    return spec.model_copy(update=unstated)
+
+
+def _refuse_other_columns(training: Examples, certified: Examples, *, is_mapped: bool) -> None:
+    ours, theirs = training.storage, certified.storage
+    if not (ours.feature_names and theirs.feature_names):
+        return
+    pairs = zip(ours.feature_names, theirs.feature_names, strict=False)
+    for own, other in pairs:
+        if not matching([own], [other]):
+            raise InputError(f"it has '{own}' where the certified table has '{other}': remove 'x'")
+    # A class may be missing from the end of either, but none may have another number.
+    for own, other in zip(ours.class_names, theirs.class_names, strict=False):
+        if own != other and not is_mapped:
+            raise InputError(
+                f"its label '{own}' gets the number that '{other}' has in the certified table: "
+                "give the dataset a 'class_map'"
+            )
 
 
 def _without_copies(

@@ -85,7 +85,7 @@ def _shifted_and_mirrored(x: Tensor, background: float) -> Tensor:
 
 def _check_outputs(classifier: Classifier, examples: TrainingSet) -> None:
     with torch.no_grad():
-        shape = classifier(torch.zeros(2, *examples.shape, device=examples.device)).shape
+        shape = classifier(examples.batch(torch.zeros(2, dtype=torch.int64))[0]).shape
     if len(shape) != 2 or shape[1] < examples.num_classes:
         raise InputError(
             f"it turns 2 inputs into shape {tuple(shape)}, but the labels run to "

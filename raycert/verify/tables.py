@@ -17,7 +17,7 @@ from raycert.sweep.cells import Cell
 
 # What the bounds and the radii are computed from.
 _FACTS = ("measure", "scale", "options", "dim", "scheme", "n0", "n", "seed", "examples")
-_MODEL_FACTS = ("precision", "weights_sha256")
+_MODEL_FACTS = ("precision", "weights_sha256", "feature_names", "feature_units")
 _QUESTION = ["certificate", "norm", "alpha", "bound"]
 _TOLERANCE = 1e-9  # relative: SciPy's last digits differ between versions
 

@@ -184,7 +184,7 @@ def test_the_command_labels_arrays_and_tables(tmp_path, name):
     ("text", "message"),
     [
         ("a,b,c\n1,2,3\n", "has 3 columns"),
-        ("a,b,c,d\n1,2,3,4\n1,,3,4\n", "line 3: column 2"),
+        ("a,b,c,d\n1,2,3,4\n1,,3,4\n", "row 3, column 'b': it is blank"),
         ("a,b,c,d\n1,2,3,400\n", "outside the bounds"),
         ("a,b,c,d\n", "no row of numbers"),
     ],

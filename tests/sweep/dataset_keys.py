@@ -12,6 +12,8 @@ CHANGES_VOTES = {
     "dataset.crop": {"crop": 8},
     "dataset.interpolation": {"resize": 8, "interpolation": "bicubic"},
     "dataset.background": {"background": "white"},
+    "dataset.units": {"units": 2},
+    "dataset.fixed": {"fixed": [3]},
 }
 LEAVES_VOTES = {
     # Each vote's `input_digest` answers for what these do to an example.

@@ -62,7 +62,7 @@ def cells(**changes):
         sections[name].update(keys)
         for key in [key for key, value in keys.items() if value is None]:
             del sections[name][key]
-    return expand.cells(Sweep(**sweep), (1, 4, 4))
+    return expand.cells(Sweep(**sweep), (16,))
 
 
 def cell_id(**changes):
