@@ -37,6 +37,7 @@ from raycert.report.wording import printable, some
 )
 @click.option("--norm", metavar="N", help="Of the logged radii. By default, l2.")
 @click.option("--alpha", type=number, metavar="A", help="With which the logs were made.")
+@click.option("--column", metavar="NAME", help="Which has the radii. By default, radius.")
 def import_(
     logs: tuple[Path, ...],
     output: str,
@@ -46,11 +47,12 @@ def import_(
     dataset: str | None,
     examples: int | None,
     alpha: float | None,
+    column: str | None,
 ) -> None:
     """Make a run out of logs with the columns idx, label, predict and radius.
 
     A log that raycert exported needs no flags. For another, the model and the Gaussian sigma
-    default to what a name like resnet_sigma_0.25.tsv says.
+    default to what a name like resnet_sigma_0.25.tsv or noise_0.25 says.
     """
     if any(value <= 0 for value in sigma):
         raise InputError("--sigma must be above 0")
@@ -60,7 +62,7 @@ def import_(
     models = _one_each(model, len(logs), "--model")
     sigmas = _one_each(sigma, len(logs), "--sigma")
     described = [
-        LogToImport(path, norm, its_model, its_sigma, dataset, examples, alpha)
+        LogToImport(path, norm, its_model, its_sigma, dataset, examples, alpha, column)
         for path, its_model, its_sigma in zip(logs, models, sigmas, strict=True)
     ]
     show_results(import_logs(described, output, warn))

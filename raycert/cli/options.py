@@ -80,7 +80,8 @@ radius_options = _together(
         "--radii",
         multiple=True,
         metavar="R,R",
-        help="Rising radii, or FROM:TO:STEP. Give it once, or once for each --norm.",
+        help="Rising radii, or FROM:TO:STEP. Give it once, or once for each --norm. By default "
+        "the run's or, for a new norm, some that are within reach.",
     ),
 )
 

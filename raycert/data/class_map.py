@@ -7,13 +7,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from raycert.data import columns
-from raycert.data.files import join_accents, read_bytes, read_csv, read_text, reading, suffix
+from raycert.data.files import join_accents, read_csv, read_text, suffix
 from raycert.errors import InputError
+from raycert.sweep.spellings import Ambiguous, WholeNumbers
 
 Pairs = Iterable[tuple[str, int]]
 
 _INDEX_COLUMNS = ("index", "idx", "class_index", "class_idx", "class_id")
 _INTEGER = re.compile(r"(-?\d{1,9})(?:\.0*)?")
+# Editors allow both in JSON. A string is matched whole, so that its content is kept.
+_STRING = r'("(?:[^"\\]|\\.)*+"?)'
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|//[^\r\n]*")
+_STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])")
 
 
 class ClassMap:
@@ -60,7 +65,7 @@ def _is_wordier(name: str, than: str | None) -> bool:
 
 def _lookup_key(name: str) -> str:
     whole = _as_integer(name)
-    return join_accents(name).strip() if whole is None else str(whole)
+    return " ".join(join_accents(name).split()) if whole is None else str(whole)
 
 
 def _as_integer(cell: object) -> int | None:
@@ -69,9 +74,12 @@ def _as_integer(cell: object) -> int | None:
 
 
 def _from_json(location: str) -> Iterator[tuple[str, int]]:
-    with reading(location, "JSON"):
+    text = _STRING_OR_COMMENT.sub(r"\1", read_text(location))
+    try:
         # Objects are read as tuples of pairs, because a dict would hide a name that is given twice.
-        content = json.loads(read_bytes(location), object_pairs_hook=tuple)
+        content = json.loads(_STRING_OR_LAST_COMMA.sub(r"\1", text), object_pairs_hook=tuple)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"cannot read {location} as JSON ({error}): correct it") from None
     if isinstance(content, tuple):
         content = dict(content).get("id2label", content)  # a Hugging Face config.json
     entries: Any = enumerate(content) if isinstance(content, list) else content
@@ -118,8 +126,13 @@ def _from_csv(location: str) -> Iterator[tuple[str, int]]:
             f"{location} has several columns of numbers: add a header that calls one 'index'"
         )
     column = header.index(index_columns[0]) if len(index_columns) == 1 else number_columns[0]
-    for line, row in rows[start:]:
-        index = _as_integer(row[column]) if column < len(row) else None
+    cells = [row[column] if column < len(row) else "" for _, row in rows[start:]]
+    numbers = WholeNumbers(cells)
+    for (line, row), cell in zip(rows[start:], cells, strict=True):
+        try:
+            index = numbers.read(cell)
+        except Ambiguous as error:
+            raise InputError(f"{location}, line {line}: {error}") from None
         if index is None:
             raise InputError(
                 f"{location}, line {line}: the class index is no whole number: correct it"

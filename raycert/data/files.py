@@ -18,6 +18,7 @@ from pyarrow import fs
 from raycert import locations
 from raycert.errors import InputError, RaycertError
 from raycert.store.hold import LOCK
+from raycert.sweep.spellings import without_fence
 
 Row = tuple[int, list[str]]  # the line's number, and its cells
 
@@ -51,13 +52,14 @@ def read_text(location: str) -> str:
     with reading(location, "text"):
         content = read_bytes(location)
     try:
-        return join_accents(content.decode(json.detect_encoding(content)))  # any Unicode form
+        text = content.decode(json.detect_encoding(content))  # any Unicode form
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{location}, line {line}: it is not in UTF-8, and does not say which encoding it is "
             "in: save it again as UTF-8"
         ) from None
+    return join_accents(without_fence(text))
 
 
 def read_csv(location: str) -> list[Row]:

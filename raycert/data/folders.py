@@ -13,10 +13,11 @@ from raycert.data.class_map import read_class_map
 from raycert.data.examples import Labels, Storage
 from raycert.data.files import Listing, child, join_accents, read_csv, reading, shown, suffix
 from raycert.data.images import Encoded, Images
-from raycert.data.labels import as_labels
+from raycert.data.labels import typed_labels
 from raycert.errors import InputError
 from raycert.locations import StoreError
 from raycert.sweep.dataset import SPLIT_WORDS, Dataset
+from raycert.sweep.spellings import is_total
 
 _LABEL_FILES = ("labels.csv", "metadata.csv")
 _FILE_COLUMNS = ("x", "file", "file_name", "image", "path", "file_path", "image_path")
@@ -153,18 +154,21 @@ def _alphabetical_classes(folder: Listing) -> dict[str, int]:
 
 def _by_csv(spec: Dataset, table: str, files: list[str]) -> tuple[list[str], Labels]:
     on_disk = {join_accents(shown(name)): name for name in files}
-    labels: dict[str, str] = {}
-    for line, file, label in _csv_entries(spec, table):
+    entries: dict[str, tuple[int, str]] = {}  # each file's line and label
+    for at, (line, file, label) in enumerate(_csv_entries(spec, table)):
         name = on_disk.get(PurePosixPath(file.replace("\\", "/")).as_posix())
+        is_units = at == 0 and file in ("", "-") and not label[:1].isalnum()
+        if name is None and (is_units or is_total(file)):
+            continue
         if name is None:
             raise InputError(f"{table}, line {line}: the folder has no image '{file}': correct it")
-        if name in labels or not label:
+        if name in entries or not label:
             raise InputError(f"{table}, line {line}: give '{file}' exactly one label")
-        labels[name] = label
-    if not labels:
+        entries[name] = line, label
+    if not entries:
         raise InputError(f"{table} lists no images: add a row for each")
-    stored, class_map = np.array(list(labels.values())), read_class_map(spec.class_map)
-    return list(labels), as_labels(stored, np.arange(len(stored)), class_map, table)
+    class_map = read_class_map(spec.class_map)
+    return list(entries), typed_labels(list(entries.values()), class_map, table)
 
 
 def _csv_entries(spec: Dataset, table: str) -> Iterator[tuple[int, str, str]]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from raycert.data.class_map import ClassMap
 from raycert.data.examples import NO_LABEL, Indices, Labels
 from raycert.errors import InputError
+from raycert.sweep.spellings import Ambiguous, WholeNumbers
 
 _MAX_LABEL = 2**31 - 1
 
@@ -39,6 +40,26 @@ def as_labels(raw: NDArray[Any], rows: Indices, class_map: ClassMap | None, wher
             "class indices, which are whole numbers from 0. Correct it, or add 'class_map'"
         )
     return numbers.astype(np.int64)
+
+
+def typed_labels(cells: list[tuple[int, str]], class_map: ClassMap | None, table: str) -> Labels:
+    """The class indices in a column of a CSV file, whose cells come with their lines' numbers."""
+    numbers = WholeNumbers(text for _, text in cells)
+    indices: dict[str, int] = {}
+    for line, text in cells:
+        if text in indices:
+            continue
+        try:
+            index = class_map.index(text) if class_map else numbers.read(text)
+        except Ambiguous as error:
+            raise InputError(f"{table}, line {line}: {error}") from None
+        if index is None or not 0 <= index <= _MAX_LABEL:
+            raise InputError(
+                f"{table}, line {line}: the label '{text}' is no whole number from 0: correct it, "
+                "or add 'class_map', a file that gives each name its class index"
+            )
+        indices[text] = index
+    return np.array([indices[text] for _, text in cells], np.int64)
 
 
 def usable_labels(raw: NDArray[Any], class_map: ClassMap | None) -> Labels:

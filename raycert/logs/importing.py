@@ -13,8 +13,9 @@ from raycert.analysis.imported import log_file
 from raycert.analysis.results import Results
 from raycert.errors import InputError
 from raycert.logs.facts import FACTS, Facts
-from raycert.logs.names import norm_in, read_name
+from raycert.logs.names import norm_in, norm_of_column, read_name
 from raycert.logs.tsv import parse_log
+from raycert.report.grids import suitable_radii
 from raycert.report.wording import printable
 from raycert.store import schemas
 from raycert.store.manifest import LogRecord, Manifest
@@ -44,13 +45,14 @@ class LogToImport:
     dataset: str | None = None
     examples: int | None = None
     alpha: float | None = None
+    column: str | None = None  # of the radii
 
     def read(self) -> tuple[LogRecord, pa.Table]:
         with self.path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise InputError(f"{self.path} passes the limit of 64 MiB for a log: is it one?")
-        rows, recorded = parse_log(content, str(self.path))
+            raise InputError(f"{self.path} passes the limit of 64 MiB for a log: shorten it")
+        rows, recorded = parse_log(content, str(self.path), self.column)
         self._refuse_contradictions(recorded)
         facts: Facts = dict.fromkeys(("dataset", "measure", "scale", "std", "alpha"))
         facts["examples"] = len(rows)
@@ -103,8 +105,14 @@ class LogToImport:
                 f"{self.path} does not record its norm, and its name begins with {leading}: add "
                 f"--norm {leading} if its radii are {leading} radii, or else --norm l2"
             )
+        of_column = norm_of_column(self.column or "")
+        if not self.norm and of_column not in (None, "l2"):
+            raise InputError(
+                f"{self.path} does not record its norm, and --column names {of_column}: add "
+                f"--norm {of_column} if its radii are {of_column} radii, or else --norm l2"
+            )
         norm = self.norm or "l2"
-        model, measure, scale = read_name(self.path.name, norm)
+        model, measure, scale = read_name(self.path.name, norm, is_sigma_known=bool(self.sigma))
         return {"norm": norm, "model": model} | _noise(measure, scale)
 
 
@@ -148,7 +156,7 @@ def import_logs(logs: Sequence[LogToImport], output: str, tell: Callable[[str], 
         for record, rows in read:
             store.write(log_file(record), rows)
             records[record.cell_id] = record
-            radii.setdefault(record.norm, DEFAULT_RADII)
+            radii.setdefault(record.norm, _default_radii(record.norm, read))
         certify = Certify(radii=radii)
         manifest = Manifest(
             cells=(), logs=tuple(records.values()), certify=certify, sampled_for=certify, sweep={}
@@ -162,6 +170,13 @@ def import_logs(logs: Sequence[LogToImport], output: str, tell: Callable[[str], 
     for record in replaced:
         tell(f"Replaced the earlier log of {record.title}.")
     return results
+
+
+def _default_radii(norm: str, read: Sequence[tuple[LogRecord, pa.Table]]) -> tuple[float, ...]:
+    if norm == "l2":
+        return DEFAULT_RADII  # those of the field's tables
+    radii = (rows["radius"].to_numpy() for record, rows in read if record.norm == norm)
+    return suitable_radii(norm, max(float(some.max()) for some in radii), of_images=True)
 
 
 def _earlier(store: Store) -> Manifest | None:

@@ -16,10 +16,13 @@ _NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:e[-+][0-9]{1,2})?"
 _NORM = re.compile(rf"(?:[0-9a-f]{{16}}_)?(linf|l(?=[1-9]){_NUMBER})_")
 _NOISE_WORDS = ["sigma", *(name for name in MEASURES if name != "gaussian")]
 # `sigma_0.25` or `laplace-1`. The number must end there: `sigma_0_25` gives no level, and not 0.
-_LEVEL = re.compile(
-    rf"(?<![a-z])({'|'.join(_NOISE_WORDS)})[-_= ]?({_NUMBER})(?![0-9a-z,]|[_.][0-9])",
-    re.IGNORECASE,
+_VALUE = rf"[-_= ]?({_NUMBER})(?![0-9a-z,]|[_.][0-9])"
+_LEVEL = re.compile(rf"(?<![a-z])({'|'.join(_NOISE_WORDS)}){_VALUE}", re.IGNORECASE)
+# `noise_0.25` or `noise_sd=0.25`, after the flag with which the field's scripts take sigma.
+_LOOSE_LEVEL = re.compile(
+    rf"(?<![a-z])((?:gaussian[-_ ]?)?noise(?:[-_ ]?st?d)?|gaussian){_VALUE}", re.IGNORECASE
 )
+_OTHER_NOISE = re.compile(r"laplac|uniform|split|label", re.IGNORECASE)
 
 
 class Named(NamedTuple):
@@ -45,18 +48,31 @@ def norm_in(name: str) -> str | None:
     return norm_name(parse_norm(found[1])) if found else None
 
 
-def read_name(name: str, norm: str) -> Named:
-    """The last noise level in the name is the log's: an earlier one is part of the model's name."""
+def norm_of_column(column: str) -> str | None:
+    """The norm that a name such as `radius_l1` mentions."""
+    found = re.search(r"(?<![a-z])l_?(inf|[1-9][0-9]*)(?![a-z0-9])", column.lower())
+    return norm_name(parse_norm(f"l{found[1]}")) if found else None
+
+
+def read_name(name: str, norm: str, *, is_sigma_known: bool = False) -> Named:
+    """The last noise level in the name is the log's: an earlier one is part of the model's name.
+
+    `noise_0.25` may be the level in training, so it counts only where nothing else gives one.
+    """
     file = PurePath(name)
     stem = file.stem if file.suffix.lower() in SUFFIXES else name
     if norm != "l2" and norm_in(stem) == norm:
         stem = _NORM.sub("", stem, count=1)
     measure, scale = None, None
-    if levels := list(_LEVEL.finditer(stem)):
+    levels = list(_LEVEL.finditer(stem))
+    if not (levels or is_sigma_known or _OTHER_NOISE.search(stem)):
+        levels = list(_LOOSE_LEVEL.finditer(stem))
+    if levels:
         level = levels[-1]
         stem = stem[: level.start()] + stem[level.end() :]
         if float(level[2]) > 0:
-            measure, scale = level[1].lower().replace("sigma", "gaussian"), float(level[2])
+            word, scale = level[1].lower(), float(level[2])
+            measure = word if word in MEASURES else "gaussian"
     return Named(stem.strip("-_. ") or "imported", measure, scale)
 
 

@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -16,21 +17,18 @@ from raycert.logs.facts import (
     PREFIX,
     Facts,
     as_columns,
-    check_columns,
     is_done,
     read_facts,
-    usual_spelling,
 )
+from raycert.logs.header import KEYS, USUAL, Header, fields_of, find_header, unwrapped
 from raycert.report.wording import printable, rounded_down
 from raycert.store import schemas
+from raycert.sweep.spellings import Ambiguous, WholeNumbers, is_total, plain_number, without_fence
 
 ABSTAIN = -1
-NEEDED = ("idx", "label", "predict", "radius")
-SEPARATORS = "\t,;| "
-HEADER_WITHIN = 100  # lines
 RADIUS_DIGITS = 6
 
-_WHOLE = re.compile(r"(-1|\+?[0-9]{1,15})(?:[.,]00?)?")  # 1.000 may be a thousand
+_NUMBER = re.compile(r"(?<![a-zA-Z])\d")  # a unit such as l2 is none
 _CLOCK = re.compile(r"(?:(?:([0-9]{1,6}):)?([0-9]{1,6}):)?([0-9]{1,9}(?:\.[0-9]*)?)")
 
 LogRow = tuple[int, int, int | None, float, float | None]  # see `schemas.LOG`
@@ -41,27 +39,22 @@ class Parsed(NamedTuple):
     facts: Facts  # empty, unless raycert exported the log
 
 
-def parse_log(content: bytes, name: str) -> Parsed:
-    """`correct` is never read: some logs keep a running total there."""
-    lines = content.decode(json.detect_encoding(content), errors="replace").splitlines()
-    start, separator, header = _header(lines, name)
+def parse_log(content: bytes, name: str, column: str | None = None) -> Parsed:
+    """`column` has the radii. `correct` is never read: some logs keep a running total there."""
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    lines = without_fence(text).splitlines()
+    header = find_header(lines, name, column)
+    wholes = {key: WholeNumbers(_cells(lines, header, name, key)) for key in KEYS}
     rows: dict[int, LogRow | None] = {}  # None for a planned example with no result
     facts: Facts | None = None
-    for number, line in enumerate(lines[start:], start + 1):
-        try:
-            fields = _fields(line, separator)
-            is_blank_or_comment = not any(fields) or fields[0].startswith("#")
-            if is_blank_or_comment or _is_header(fields, header):
-                continue
-            by_column = _by_column(fields, header)
+    for number, by_column in _numbered_rows(lines, header, name):
+        with _blaming_line(name, number):
             facts = _same_facts(read_facts(by_column), facts)
-            row = _row(by_column)
+            row = _row(by_column, wholes, header.radius)
             idx = row[0]
             if idx in rows:
                 raise ValueError(f"idx {idx} appears twice: keep one of its lines")
             rows[idx] = row if is_done(by_column) else None
-        except (ValueError, csv.Error) as error:
-            raise InputError(printable(f"{name}, line {number}: {error}")) from None
     done = [row for _, row in sorted(rows.items()) if row]
     if not done:
         raise InputError(f"{name} has a header and no rows of results: give a log with some in it")
@@ -76,7 +69,7 @@ def parse_log(content: bytes, name: str) -> Parsed:
 def log_lines(rows: pa.Table, facts: Facts, done: Container[int]) -> Iterator[str]:
     """A log, from a table like that of `parse_log`. Radii are rounded down."""
     recorded = as_columns(facts)
-    yield "\t".join([*NEEDED, "correct", "time", *recorded, DONE]) + "\n"
+    yield "\t".join([*USUAL, *recorded, DONE]) + "\n"
     in_every_row = "\t".join(recorded.values())
     for idx, label, prediction, radius, seconds in zip(*rows.to_pydict().values(), strict=True):
         predict = ABSTAIN if prediction is None else prediction
@@ -86,34 +79,35 @@ def log_lines(rows: pa.Table, facts: Facts, done: Container[int]) -> Iterator[st
         yield f"{usual}\t{in_every_row}\t{int(idx in done)}\n"
 
 
-def _header(lines: Sequence[str], name: str) -> tuple[int, str, list[str]]:
-    """The header's line number, the separator, and the columns' names."""
-    for number, line in enumerate(lines[:HEADER_WITHIN], 1):
-        for separator in SEPARATORS:
-            header = _column_names(_fields(line[:10_000], separator))
-            if all(header.count(column) == 1 for column in NEEDED):
-                _check_header(header, name)
-                return number, separator, header
-    raise InputError(
-        f"{name} is not a certification log: it needs a header line that names the columns "
-        f"{', '.join(NEEDED)}, once each"
-    )
-
-
-def _column_names(fields: list[str]) -> list[str]:
-    return [usual_spelling(field.lower()) for field in fields]
-
-
-def _check_header(header: list[str], name: str) -> None:
+@contextmanager
+def _blaming_line(name: str, number: int) -> Iterator[None]:
     try:
-        check_columns(header)
-    except ValueError as error:
-        raise InputError(printable(f"{name}: {error}")) from None
+        yield
+    except InputError:  # it names a line already
+        raise
+    except (ValueError, csv.Error) as error:
+        raise InputError(printable(f"{name}, line {number}: {error}")) from None
 
 
-def _is_header(fields: list[str], header: list[str]) -> bool:
-    """A job that was resumed writes its header again."""
-    return _column_names(fields[:1]) == header[:1] and _column_names(fields) == header
+def _numbered_rows(
+    lines: Sequence[str], header: Header, name: str
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows of results, without comments, headers, a row of units and a row of totals."""
+    for number, line in enumerate(lines[header.start :], header.start + 1):
+        with _blaming_line(name, number):
+            fields = fields_of(line, header.separator)
+            if not any(fields) or fields[0].startswith("#") or is_total(fields[0]):
+                continue
+            is_units = number == header.start + 1 and not any(map(_NUMBER.search, fields))
+            if is_units or header.is_repeated_in(fields):
+                continue
+            by_column = _by_column(fields, header)
+        yield number, by_column
+
+
+def _cells(lines: Sequence[str], header: Header, name: str, column: str) -> Iterator[str]:
+    for _, row in _numbered_rows(lines, header, name):
+        yield unwrapped(row[column])
 
 
 def _same_facts(facts: Facts, above: Facts | None) -> Facts:
@@ -126,54 +120,53 @@ def _same_facts(facts: Facts, above: Facts | None) -> Facts:
     return facts
 
 
-def _fields(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        return line.split()
-    fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [field.strip() for field in fields]
-
-
-def _by_column(fields: list[str], header: list[str]) -> dict[str, str]:
+def _by_column(fields: list[str], header: Header) -> dict[str, str]:
+    names = header.names
     # A line that ends with its radius may have been cut inside it, so one more field must follow.
-    last_needed = max(header.index(column) for column in NEEDED)
-    fewest_fields = min(last_needed + 2, len(header))
-    for place, column in enumerate(header, 1):
+    last_needed = max(names.index(column) for column in (*KEYS, header.radius))
+    fewest_fields = min(last_needed + 2, len(names))
+    for place, column in enumerate(names, 1):
         if column.startswith(PREFIX):
             fewest_fields = max(fewest_fields, place)
-    has_extra_fields = any(fields[len(header) :])
+    has_extra_fields = any(fields[len(names) :])
     if len(fields) < fewest_fields or has_extra_fields:
         raise ValueError(
-            f"it has {len(fields)} fields, and the header has {len(header)}: mend or remove it"
+            f"it has {len(fields)} fields, and the header has {len(names)}: mend or remove it"
         )
-    return dict(zip(header, fields, strict=False))
+    return dict(zip(names, fields, strict=False))
 
 
-def _row(row: dict[str, str]) -> LogRow:
-    idx, label, predict = (_whole(row, column) for column in NEEDED[:3])
+def _row(row: dict[str, str], wholes: dict[str, WholeNumbers], radius_column: str) -> LogRow:
+    idx, label, predict = (_whole(row[key], key, wholes[key]) for key in KEYS)
     seconds = _seconds(row.get("time", ""))
-    if predict == ABSTAIN:
+    radius = None if predict == ABSTAIN else _radius(row[radius_column], radius_column)
+    if radius is None:
         return idx, label, None, 0.0, seconds
-    return idx, label, predict, _radius(row["radius"]), seconds
+    return idx, label, predict, radius, seconds
 
 
-def _whole(row: dict[str, str], column: str) -> int:
-    match = _WHOLE.fullmatch(row[column].replace("\N{MINUS SIGN}", "-"))
-    if not match or (int(match[1]) == ABSTAIN and column == "idx"):
+def _whole(text: str, column: str, numbers: WholeNumbers) -> int:
+    try:
+        number = numbers.read(unwrapped(text))
+    except Ambiguous as error:
+        raise ValueError(f"{column}: {error}") from None
+    if number is None or number < (0 if column == "idx" else ABSTAIN):
         raise ValueError(
-            f"{column} is '{row[column][:40]}': write a whole number in plain digits, like 1000, "
+            f"{column} is '{text[:40]}': write a whole number in plain digits, like 1000, "
             "and an abstention as -1"
         )
-    return int(match[1])
+    return number
 
 
-def _radius(text: str) -> float:
+def _radius(text: str, column: str) -> float | None:
+    """None for a negative one, which a script that never abstains gets where p is under a half."""
     try:
-        radius = float(text.replace(",", "."))
+        radius = float(plain_number(unwrapped(text)).replace(",", "."))
     except ValueError:
         radius = math.nan
-    if not 0 <= radius < math.inf:
-        raise ValueError(f"radius is '{text[:40]}': write a finite number from 0 up, like 0.378")
-    return radius
+    if not radius < math.inf:
+        raise ValueError(f"{column} is '{text[:40]}': write a finite number, like 0.378")
+    return None if math.copysign(1, radius) < 0 else radius  # -0.000 was rounded from below 0
 
 
 def _seconds(text: str) -> float | None:

@@ -7,8 +7,9 @@ from typing import Any
 from raycert.analysis.results import Results
 from raycert.errors import InputError
 from raycert.maths.norms import norm_name, parse_norm
+from raycert.report.grids import suitable_radii
 from raycert.store.manifest import Manifest
-from raycert.sweep.certify import Certify
+from raycert.sweep.certify import Certify, count_radii, refuse_many_entries
 from raycert.sweep.validation import validated
 
 
@@ -30,10 +31,21 @@ class Questions:
         manifests = [run.manifest for run in runs]
         if all(manifest.logs for manifest in manifests):
             self._refuse_what_needs_votes(manifests)
-        return [Results(run.store, self._asked(run.manifest, manifests)) for run in runs]
+        known = self._known_radii(runs)
+        return [Results(run.store, self._asked(run.manifest, known)) for run in runs]
 
-    def _asked(self, manifest: Manifest, every: Sequence[Manifest]) -> Manifest:
-        settings = manifest.certify.model_dump() | {"radii": self._radii(manifest, every)}
+    def _asked(self, manifest: Manifest, known: dict[str, Any]) -> Manifest:
+        radii = self._radii(manifest, known)
+        certificates = set(_split(self.certificate)) or manifest.certify.certificates
+        refuse_many_entries(
+            len(manifest.logs or manifest.current),
+            1 if manifest.logs else len(certificates),
+            sum(map(count_radii, radii.values())),
+        )
+        return self._with_radii(manifest, radii)
+
+    def _with_radii(self, manifest: Manifest, radii: dict[str, Any]) -> Manifest:
+        settings = manifest.certify.model_dump() | {"radii": radii}
         if self.alpha is not None:
             settings["alpha"] = self.alpha
         if self.within_bounds is not None:
@@ -60,18 +72,30 @@ class Questions:
                 "'raycert submit'"
             )
 
-    def _radii(self, manifest: Manifest, every: Sequence[Manifest]) -> dict[str, Any]:
+    def _known_radii(self, runs: Sequence[Results]) -> dict[str, Any]:
+        """Those that any of the runs has. Another norm gets radii that span what is in reach."""
+        known: dict[str, Any] = {}
+        for run in runs:
+            known |= run.manifest.sampled_for.radii | run.manifest.certify.radii
+        unknown = [norm for norm in self._norms if norm not in known]
+        if self.radii or not unknown:
+            return known
+        reach = dict.fromkeys(unknown, 0.0)
+        for run in runs:
+            at_zero = self._with_radii(run.manifest, dict.fromkeys(unknown, 0))
+            for source in Results(run.store, at_zero).sources:
+                for curve in source.curves():
+                    reach[curve.norm] = max(reach[curve.norm], curve.reach or 0)
+        cells = [cell for run in runs for cell in run.manifest.current]
+        of_images = all(len(cell.shape or ()) == 3 for cell in cells)
+        return known | {n: suitable_radii(n, reach[n], of_images=of_images) for n in unknown}
+
+    def _radii(self, manifest: Manifest, known: dict[str, Any]) -> dict[str, Any]:
         norms = self._norms or list(manifest.certify.radii)
         if len(set(norms)) < len(norms):
             raise InputError("--norm names a norm twice: keep one")
         if not self.radii:
-            known: dict[str, Any] = {}
-            for each in (*every, manifest):
-                known |= each.sampled_for.radii | each.certify.radii
-            if unknown := [norm for norm in norms if norm not in known]:
-                raise InputError(
-                    f"the run has no {unknown[0]} radii: add some, as --radii 0.25,0.5"
-                )
+            known = known | manifest.sampled_for.radii | manifest.certify.radii
             return {norm: known[norm] for norm in norms}
         lists = [_radius_list(typed) for typed in self.radii]
         if len(lists) == 1 and self._norms:

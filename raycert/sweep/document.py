@@ -1,6 +1,6 @@
 """A YAML file as plain data, with the line of each key, within limits that no real sweep meets."""
 
-import io
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from raycert.errors import InputError
 from raycert.sweep.problems import Key, Lines
+from raycert.sweep.spellings import without_fence
 
 MAX_BYTES = 512 * 1024
 MAX_DEPTH = 32
@@ -19,6 +20,9 @@ MAX_VALUES = 200_000
 
 _AS_TEXT = "tag:yaml.org,2002:str"
 _MERGE = "tag:yaml.org,2002:merge"
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
+# The spaces that are YAML's own: a line's indentation, and those after a key or a list's dash.
+_LAYOUT = re.compile(rf"(?<![^\r\n])[- {_NO_BREAK_SPACE}]+|:[ {_NO_BREAK_SPACE}]+")
 
 
 def read_document(path: Path) -> tuple[Any, Lines]:
@@ -28,21 +32,29 @@ def read_document(path: Path) -> tuple[Any, Lines]:
     except OSError as error:
         raise InputError(f"cannot read {path} ({error.strerror}): give a sweep file") from None
     if len(content) > MAX_BYTES:
-        raise InputError(f"{path} passes the limit of {MAX_BYTES >> 10} KiB: is it a sweep file?")
+        raise InputError(
+            f"{path} passes the limit of {MAX_BYTES >> 10} KiB for a sweep: split it, or write "
+            "long lists of radii as ranges"
+        )
+    try:
+        text = sweep_text(content)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: unknown encoding: save it as UTF-8") from None
     lines = Lines(str(path))
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
     try:
-        root = yaml.compose(io.BytesIO(content))
+        root = yaml.compose(text)
         if not isinstance(root, MappingNode):
             raise InputError(f"{path} is no sweep: it needs the keys output, dataset and models")
         # Walked before it is built, so that aliases cannot blow up into gigabytes.
         _walk(root, lines)
         return yaml.constructor.construct_document(root), lines
     except MarkedYAMLError as error:
-        # Text pasted from a web page has no-break spaces, and YAML blames a later line for them.
-        if (at := content.find("\N{NO-BREAK SPACE}".encode())) >= 0:
-            line = content.count(b"\n", 0, at) + 1
+        # YAML blames a later line for a no-break space.
+        if (at := text.find(_NO_BREAK_SPACE)) >= 0:
+            line = text.count("\n", 0, at) + 1
             raise InputError(f"{path}, line {line}: a no-break space: type a plain one") from None
         mark = error.problem_mark or error.context_mark
         raise InputError(f"{path}, line {mark.line + 1}: {_cause(error)}") from None
@@ -51,6 +63,12 @@ def read_document(path: Path) -> tuple[Any, Lines]:
     except (YAMLError, ValueError, TypeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} is not readable YAML ({cause}): save it as UTF-8 text") from None
+
+
+def sweep_text(content: bytes, errors: str = "strict") -> str:
+    """Without the code fence and the no-break spaces that pasting from a web page brings."""
+    text = without_fence(content.decode(json.detect_encoding(content), errors))
+    return _LAYOUT.sub(lambda found: found[0].replace(_NO_BREAK_SPACE, " "), text)
 
 
 def _walk(root: Node, lines: Lines) -> None:

@@ -76,6 +76,13 @@ def exact(value: object) -> Fraction:
     raise ValueError(f"'{value!s}' is not a usable number: write it like 0.25, 1e5 or 2/255")
 
 
+def _number(value: object) -> float:
+    # A sweep's ranges can hold a million floats, and `exact` would give each back as it is.
+    if type(value) is float and 1e-200 < abs(value) < 1e200:
+        return value
+    return float(exact(value))
+
+
 def _whole(value: object) -> int:
     number = exact(value)
     if number.denominator != 1:
@@ -156,10 +163,10 @@ def _anchor_builder(typed: str, info: ValidationInfo) -> str:
     return anchor_input(typed, info) if typed.endswith(".pt2") else typed
 
 
-Number = Annotated[float, BeforeValidator(lambda value: float(exact(value)))]
+Number = Annotated[float, BeforeValidator(_number)]
 Positive = Annotated[Number, Field(gt=0)]
-Whole = Annotated[int, BeforeValidator(_whole), Field(ge=0, lt=2**63)]
-Count = Annotated[int, BeforeValidator(_whole), Field(ge=1, lt=2**63)]
+Whole = Annotated[int, BeforeValidator(_whole), Field(ge=0, le=2**63 - 1)]
+Count = Annotated[int, BeforeValidator(_whole), Field(ge=1, le=2**63 - 1)]
 Several = Annotated[tuple[T, ...], BeforeValidator(as_list), Field(min_length=1)]
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_as_plain)]

@@ -1,7 +1,5 @@
 """Where a sweep's votes would go, even if the rest of the sweep cannot be used."""
 
-import io
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -12,7 +10,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent, NodeEvent, ScalarEvent
 
 from raycert.errors import InputError
-from raycert.sweep.document import MAX_BYTES, MAX_DEPTH
+from raycert.sweep.document import MAX_BYTES, MAX_DEPTH, sweep_text
 from raycert.sweep.fields import Location, Origin, Section, expanded
 from raycert.sweep.problems import NO_LINES
 from raycert.sweep.reader import AnySweep
@@ -40,39 +38,38 @@ def output_of(sweep: AnySweep) -> str | None:
     origin = Origin(file.absolute().parent, may_be_absent=lambda *_: True)
     with suppress(OSError, YAMLError, InputError):
         with file.open("rb") as stream:
-            content = stream.read(MAX_BYTES)
-        return validated(_Output, {"output": _written_output(content)}, NO_LINES, origin).output
+            text = sweep_text(stream.read(MAX_BYTES), errors="replace")
+        return validated(_Output, {"output": _written_output(text)}, NO_LINES, origin).output
     return None
 
 
-def _written_output(content: bytes) -> str | None:
+def _written_output(text: str) -> str | None:
     """Where a syntax error hides the value from the parser, its entry is read alone."""
     with suppress(YAMLError):
-        value = _output_event(content)
+        value = _output_event(text)
         # A stray space before the next key makes that key the value's second line.
         if value is None or value.start_mark.line == value.end_mark.line:
             return value.value if value else None
-    text = content.decode(json.detect_encoding(content), errors="replace")
     entries = _OUTPUT_ENTRY.findall(text)
-    value = _output_event(entries[0].encode()) if len(entries) == 1 else None
+    value = _output_event(entries[0]) if len(entries) == 1 else None
     return value.value if value else None
 
 
-def _output_event(content: bytes) -> ScalarEvent | None:
-    entries = _top_level(content)
+def _output_event(text: str) -> ScalarEvent | None:
+    entries = _top_level(text)
     for key, value in zip(entries, entries, strict=False):
         if key and key.value == "output":
             return value
     return None
 
 
-def _top_level(content: bytes) -> Iterator[ScalarEvent | None]:
+def _top_level(text: str) -> Iterator[ScalarEvent | None]:
     """Keys and values in turns, with None for one that is no plain value.
 
-    The content is read as a stream, so a syntax error further down does not matter.
+    The text is read as a stream, so a syntax error further down does not matter.
     """
     depth = 0
-    for event in YAML(typ="safe", pure=True).parse(io.BytesIO(content)):
+    for event in YAML(typ="safe", pure=True).parse(text):
         if depth == 1 and isinstance(event, NodeEvent):
             yield event if isinstance(event, ScalarEvent) else None
         if isinstance(event, CollectionStartEvent):

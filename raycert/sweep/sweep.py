@@ -8,7 +8,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 from raycert.errors import InputError
 from raycert.maths.measures import Measure
 from raycert.schemes import MAX_DRAWS, SCHEMES, Scheme, scheme_for
-from raycert.sweep.certify import BEST, Certify
+from raycert.sweep.certify import BEST, Certify, refuse_many_entries
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.fields import (
     Count,
@@ -28,7 +28,6 @@ from raycert.sweep.train import Train
 from raycert.sweep.validation import validated
 
 MAX_CELLS = 10_000
-MAX_ENTRIES = 2_000_000
 
 Draws = Annotated[Count, Field(le=MAX_DRAWS)]
 
@@ -102,10 +101,7 @@ class Sweep(Section, metaclass=_ExplainingMistakes):
         if cells > MAX_CELLS:
             raise ValueError(f"{cells:,} cells pass the limit of {MAX_CELLS:,}: split the sweep")
         radii = sum(map(len, self.certify.radii.values()))
-        if cells * len(self.certify.certificates) * radii > MAX_ENTRIES:
-            raise ValueError(
-                f"cells x certificates x radii pass the limit of {MAX_ENTRIES:,}: use fewer radii"
-            )
+        refuse_many_entries(cells, len(self.certify.certificates), radii)
         return self
 
     @model_validator(mode="after")

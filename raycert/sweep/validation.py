@@ -15,6 +15,16 @@ _REMEDIES = {
     "dict_type": "must be a mapping: write its keys, as in {key: value}",
     "too_short": "is empty: give at least one value",
     "string_type": "must be text: give one, in quotes if it begins with { or [",
+    "string_too_short": "is empty: give a value, or remove the key",
+    "bool_type": "must be true or false",
+    "bool_parsing": "must be true or false",
+    "tuple_type": "must be a list, as in [0, 1]",
+    "invalid-json-value": "must be a number, text, true, false, or a list or mapping of those",
+}
+# By pydantic's type of error: its name for the limit, and what to say.
+_LIMITS = {
+    "less_than_equal": ("le", "passes the limit of {}: give a smaller number"),
+    "too_long": ("max_length", "passes the limit of {} values: give fewer"),
 }
 
 
@@ -38,6 +48,9 @@ def validated(
 def _problem(kind: type[BaseModel], detail: Any, lines: Lines) -> Problem:
     key = tuple(part for part in detail["loc"] if part != "[key]")  # pydantic's own marker
     text = _REMEDIES.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
+    if detail["type"] in _LIMITS:
+        name, wording = _LIMITS[detail["type"]]
+        text = wording.format(f"{detail['ctx'][name]:,}".removesuffix(".0"))
     if detail["input"] is None and key in lines.numbers:
         text = "has no value: give one, or remove the key"
     if detail["type"] in ("extra_forbidden", "invalid_key"):

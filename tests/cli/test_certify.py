@@ -6,8 +6,11 @@ import pytest
 from scipy import stats
 
 from raycert.analysis.results import read_results
+from raycert.report.grids import suitable_radii
 from raycert.store.folder import RunFolder
 from tests.runs import Chosen, make_run, raycert
+
+THREE = "--certificate", "tv,kl,renyi"
 
 
 @pytest.fixture
@@ -61,6 +64,29 @@ def test_each_norm_takes_its_own_radii(run):
     assert {row[1:3] for row in asked(run)} == {("l1", 1), ("linf", 2 / 255)}
 
 
+def test_a_new_norm_gets_radii_within_reach(run):
+    (cell,) = read_results(run).manifest.cells
+    reach = 0.5 * stats.norm.ppf(0.001 ** (1 / cell.n)) / cell.dim ** (1 / 2 - 1 / 4)
+    assert raycert("certify", run, "--norm", "l4", "--certificate", "neyman_pearson").exit_code == 0
+    radii = sorted(row[2] for row in asked(run))
+    assert 4 <= len(radii) <= 9
+    assert radii[-1] < reach < radii[-1] + radii[1]
+
+
+@pytest.mark.parametrize(
+    ("norm", "largest", "of_images", "radii"),
+    [
+        ("linf", 0.0172, True, [n / 255 for n in range(5)]),  # CIFAR-10 at sigma 0.25
+        ("linf", 0.0025, True, [0, 1 / 1020, 1 / 510]),  # ImageNet
+        ("linf", 0.0172, False, [0, 0.0025, 0.005, 0.0075, 0.01, 0.0125, 0.015]),
+        ("linf", 30, True, [0, 5, 10, 15, 20, 25, 30]),  # pixels from 0 to 255
+        ("l1", 3.9, True, [n / 2 for n in range(8)]),
+    ],
+)
+def test_suitable_radii_are_round(norm, largest, of_images, radii):
+    assert list(suitable_radii(norm, largest, of_images=of_images)) == radii
+
+
 def test_adaptive_votes_give_marked_lower_bounds_for_new_radii(tmp_path):
     before = make_run(tmp_path, Chosen([1, 0.9], scheme="adaptive"), radii={"l2": [0.25]})
     shown = raycert("certify", tmp_path, "--radii", "0.25,0.3").stdout
@@ -78,7 +104,11 @@ def test_adaptive_votes_give_marked_lower_bounds_for_new_radii(tmp_path):
         (["--alpha", "nan"], "not a usable number"),
         (["--certificate", "neyman_person"], "did you mean 'neyman_pearson'"),
         (["--norm", "l0"], "not a norm"),
-        (["--norm", "l1"], "no l1 radii"),
+        (["--norm", ",".join(f"l{q}" for q in range(1, 102)), "--radii", "1"], "limit of 100"),
+        (
+            ["--norm", ",".join(f"l{q}" for q in range(1, 81)), "--radii", "1:10000:1", *THREE],
+            "1 cells x 3 certificates x 800,000 radii pass the limit of 2,000,000",
+        ),
         (["--radii", "0.5"], "which norm"),
         (["--norm", "l2", "--radii", "0,25,0,5"], "radii must rise"),
         (["--norm", "l2", "--radii", "-1"], "greater than or equal to 0"),

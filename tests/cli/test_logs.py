@@ -2,6 +2,7 @@ import csv
 import hashlib
 import io
 import json
+import re
 from itertools import accumulate
 
 import pyarrow.parquet as pq
@@ -42,6 +43,18 @@ SAVED = {
     "with empty rows": lambda text: (text + "\n\t\t\t\t\t\n \n").encode(),
     "with a title": lambda text: ("Résultats\n\n" + text.upper()).encode("cp1252"),
     "with a running total": with_running_total,
+    "with no header": lambda text: text.partition("\n")[2].encode(),
+    "with a total and no header": lambda text: with_running_total(text).partition(b"\n")[2],
+    "with a late header": lambda text: re.sub(r"(.*\n)(.*\n)", r"\2\1", text, count=1).encode(),
+    "with tensors": lambda text: re.sub(
+        r"(?m)^(\d+)\t(\d+)\t(\d+)", r"\1\ttensor([\2], device='cuda:0')\t[\3]", text
+    ).encode(),
+    "with negative radii": lambda text: re.sub(r"(\d+)\t-1\t0.0", r"\1\t\1\t-0.02", text).encode(),
+    "from a chat": lambda text: f"```tsv\n{text}```\n".encode(),
+    "with units and a total": lambda text: (
+        text.replace("\n", "\n-\t-\t-\tl2\t-\ts\n", 1) + "Total\t\t\t1.45\t2\n"
+    ).encode(),
+    "by an accountant": lambda text: text.replace("\t-1\t", "\t(1)\t").encode(),
 }
 
 
@@ -97,6 +110,11 @@ def test_a_log_has_radii_and_no_votes_however_it_was_saved(tmp_path, how):
         ("resnet_sigma_0.50.tsv", [], "resnet", 0.5),
         ("sigma_0.25", [], "imported", 0.25),
         ("sigma_0_25.txt", [], "sigma_0_25", None),
+        ("noise_0.50", [], "imported", 0.5),
+        ("resnet_noise_sd=0.25.log", [], "resnet", 0.25),
+        ("noise_0.25_sigma_0.5", [], "noise_0.25", 0.5),
+        ("noise_0.25", ["--sigma", "0.5"], "noise_0.25", 0.5),
+        ("uniform_noise_0.25", [], "uniform_noise_0.25", None),
         ("results.CSV", [], "results", None),
         ("sigma_0.25", ["--model", "=1+1", "--sigma", "1/2"], "=1+1", 0.5),
     ],
@@ -117,10 +135,14 @@ def test_a_log_is_named_by_its_file_or_by_flags(tmp_path, name, flags, model, si
         (LOG + "80\t1\t1\t1", "line 6: it has 4 fields"),
         (LOG.replace("\t", ",") + "80,1,1,0,5,1,15\n", "line 6: it has 7 fields"),
         (LOG + "0\t3\t3\t0.5\t1\t15.4\n", "line 6: idx 0 appears twice"),
-        (LOG + "1.000\t3\t3\t0.5\t1\t1\n", "line 6: idx is '1.000'"),
+        (LOG + "1.000\t3\t3\t0.5\t1\t1\n", "line 6: idx: the '.' in '1.000' may mark thousands"),
         (LOG + "80\tcat\t3\t0.5\t1\t1\n", "line 6: label is 'cat'"),
         (LOG + "80\t3\t3\tinf\t1\t1\n", "line 6: radius is 'inf'"),
-        (LOG + "80\t3\t3\t-0.1\t1\t1\n", "line 6: radius is '-0.1'"),
+        (LOG + "80\t3\t3\tnan\t1\t1\n", "line 6: radius is 'nan'"),
+        (LOG + "80\ttensor([3, 4])\t3\t0.5\t1\t1\n", "line 6: label is 'tensor([3, 4])'"),
+        (LOG.replace("radius", "p_a"), "name it with --column (p_a)"),
+        ("0\t3\t3\t0.99\t0.5\t15.4\n", "needs a header"),  # the radius may be either
+        (LOG.replace(HEADER, "i\ty\tpred\tp\tok\tt\n"), "needs a header"),
         (LOG + "80\t3\t3\t\t1\t1\n", "line 6: radius is ''"),
     ],
 )
@@ -139,6 +161,23 @@ def test_flags_that_cannot_be_true_are_refused(tmp_path, flags):
     result = imported(tmp_path, LOG, *flags)
     assert result.exit_code == 2
     assert flags[0] in result.stderr
+
+
+@pytest.mark.parametrize("mark", [".", ",", "\N{NO-BREAK SPACE}"])
+def test_other_rows_show_that_a_mark_groups_thousands(tmp_path, mark):
+    imported(tmp_path, LOG + f"1{mark}000\t3\t3\t0.5\t1\t1\n1{mark}020\t3\t3\t0.5\t1\t1\n")
+    assert column(tmp_path / "run", "certificates", "example")[-2:] == [1000, 1020]
+
+
+def test_another_column_has_the_radii_and_a_norm_gets_radii_that_suit_it(tmp_path):
+    text = "idx,label,predict,radius,Radius_Linf\n0,3,3,0.5,0.009\n1,3,3,0.9,0.016\n"
+    assert "add --norm linf" in imported(tmp_path, text, "--column", "radius_linf").stderr
+    assert "no single column 'r'" in imported(tmp_path, text, "--column", "r").stderr
+    assert "no single column 'idx'" in imported(tmp_path, text, "--column", "idx").stderr
+    imported(tmp_path, text, "--column", "radius_linf", "--norm", "linf")
+    assert column(tmp_path / "run", "certificates", "radius") == [0.009, 0.016]
+    assert column(tmp_path / "run", "accuracy", "radius") == [n / 255 for n in range(5)]
+    assert column(tmp_path / "run", "accuracy", "certified") == [2, 2, 2, 1, 1]
 
 
 def test_a_huge_file_is_refused(tmp_path, monkeypatch):

@@ -156,11 +156,14 @@ def mapped(tmp_path):
     return labels
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
     ("name", "text"),
     [
         ("m.json", '{"café noir": 3, "n02102040": 2}'),
+        ("m.json", '```json\n// ours\n{"a//b,]": 0, "café\xa0noir": 3, "n02102040": 2,}\n```'),
+        ("m.txt", "```\nx\nx\nn02102040\ncafé noir\n```\n"),
+        ("m.csv", "sep=,\ncafé noir,3\nn02102040,2"),
         ("m.JSON", '{"café noir": "3", "n02102040": 2.0}'),
         ("m.json", '{"3": "café noir", "2": "n02102040"}'),
         ("m.json", '{"3": ["n0", "café noir"], "2": ["n02102040", "crane"], "1": ["n1", "crane"]}'),
@@ -186,7 +189,8 @@ def test_class_maps_as_people_have_them(mapped, name, text, encoding):
         ("m.json", '{"café noir": -1}', "count from 0"),
         ("m.json", '{"café noir": 0.5}', "is no class map"),
         ("m.json", "3", "is no class map"),
-        ("m.json", '{"a": 1,}', "cannot read .* as JSON"),
+        ("m.csv", "café noir,3\nn02102040,1.000", "line 2: .* thousands or decimals"),
+        ("m.json", '{"a" 1}', "cannot read .* as JSON"),
         ("m.txt", "café noir 3\nn02102040 2", "line 1: .*use a .csv"),
         ("m.txt", "3 café noir\n2 n02102040", "line 1: .*use a .csv"),
         ("m.txt", "n02102040 2 springer\ncafé noir", "line 1: .*use a .csv"),
@@ -222,6 +226,8 @@ def tabled(tmp_path):
     [
         ("file,wnid,class_index\nsub/a.png,n1,950\nb é.JPEG,n2,0\n", {}),
         ("\ufeffTest set;\r\n\r\nFile Name;Label\r\nsub\\a.png;950.0\r\n;\r\nb é.JPEG ; 0\r\n", {}),
+        ("```csv\nfile,label\n,-\nsub/a.png,950\nb é.JPEG,0\nTotal,950\n```", {}),
+        ("file;label\nsub/a.png;950,000\nb é.JPEG;0,000", {}),
         ("label\tpath\n950\t./sub/a.png\n0\tb e\u0301.JPEG", {}),
         ("photo,fine,label\nsub/a.png,950,1\nb é.JPEG,0,1", {"x": "photo", "y": "fine"}),
     ],
@@ -236,6 +242,9 @@ def test_a_table_of_labels_as_people_save_it(tabled, text, keys):
         ("file,label\ngone.png,1", "line 2: the folder has no image 'gone.png'"),
         ("file,label\nsub/a.png,1\nsub/a.png,2", "line 3: .*exactly one label"),
         ("file,label\nsub/a.png", "line 2: .*exactly one label"),
+        ("file,label\nsub/a.png,1.000\nb é.JPEG,7", "line 2: .* thousands or decimals"),
+        ("file,label\nsub/a.png,1.250\nb é.JPEG,0.5", "line 2: the label '1.250' is no whole"),
+        ("file,label\n,3\nsub/a.png,1", "line 2: the folder has no image ''"),
         ("file,label\nsub/a.png,cat", "add 'class_map'"),
         ("file,label,class\nsub/a.png,1,2", "set 'y' to one of"),
         ("file,label", "lists no images"),

@@ -85,6 +85,9 @@ def test_as_editors_save_it(read, encoding, ending):
         ("[0, 0.1, 0.2, 0.3]", "{from: 0, to: 0.3, step: 0.1}"),
         ("[0, 0.1, 0.2, 0.3]", "{to: 0.35, step: 1/10}"),
         ("    normalize: cifar10", "    <<: {normalize: cifar10}"),
+        ("output: ", "output:\xa0"),
+        ("  - {", "\xa0 -\xa0{"),
+        (CLEAN, f"```yaml\n{CLEAN}```\n"),
         ("output:", "---\n# A title\n\noutput:"),
     ],
 )
@@ -129,7 +132,13 @@ def test_names_that_yaml_would_take_for_other_things_stay_text(read, tmp_path):
         ("100000", "100,000", "line 10: sampling.000: "),
         ("output: runs/café\n", "", "output: is required"),
         ("sampling:", "output: again\nsampling:", 'line 10: .*duplicate key "output"'),
-        ("output: ", "output:\xa0", "line 1: a no-break space"),
+        ("output: ", "output\xa0", "line 1: a no-break space"),
+        ("100000", "1e10", "line 10: sampling.n: passes the limit of 1,000,000,000: give a"),
+        ("every: 20", "resize: 9000", "line 2: dataset.resize: passes the limit of 8,192"),
+        ("every: 20", "bounds: [0, 1, 2]", "line 2: dataset.bounds: passes the limit of 2 values"),
+        ("every: 20", "background: paper", "line 2: dataset.background: 'paper' is no colour"),
+        ("runs/café", "data.npz", "give the run a folder of its own"),
+        ("normalize: cifar10", "clamp: maybe", "line 7: models.net.clamp: must be true or false"),
         ("100000", "", "line 10: sampling.n: has no value"),
         ("    weights", "\tweights", "line 6: .*tab"),
         ("data.npz", "!!python/object/apply:os.getcwd []", "line 2: .*tag"),
@@ -174,11 +183,12 @@ def bomb(use):
         "a: " + "[" * 200 + "]" * 200,
         "#" * (document.MAX_BYTES + 1),
         changed("[0, 0.1, 0.2, 0.3]", "{from: 0, to: 1, step: 1e-12}"),
+        changed("[0, 0.1, 0.2, 0.3]", "0" + "".join(f"\n    l{q}: 0" for q in range(3, 102))),
         changed("[0.25]", str([1 + i for i in range(101)])).replace(
             "models:", "models:" + "".join(f"\n  m{i}: {{build: 'a:b'}}" for i in range(100))
         ),
     ],
-    ids=["aliases", "merges", "a cycle", "nesting", "size", "a tiny step", "cells"],
+    ids=["aliases", "merges", "a cycle", "nesting", "size", "a tiny step", "norms", "cells"],
 )
 def test_past_a_limit(read, text):
     with pytest.raises(InputError, match="limit"):
