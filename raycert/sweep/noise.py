@@ -1,6 +1,6 @@
 """An entry of a `noise` list: one measure at one or more scales."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import field_validator, model_validator
 
@@ -51,7 +51,7 @@ class NoiseEntry(Section):
 
     def measures(self, d: int) -> list[Measure]:
         kind = MEASURES[self.measure]
-        options = {"levels": self.levels} if self.levels else {}
+        options: dict[str, Any] = {"levels": self.levels} if self.levels else {}
         if self.std:
             return [kind.from_std(size, d, **options) for size in self.std]
         return [kind(size, **options) for size in self.sizes]
