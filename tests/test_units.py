@@ -125,7 +125,19 @@ def test_a_table_keeps_the_bounds_that_it_states(tmp_path):
     frame = LOANS.assign(age=LOANS["age"] / 100, income=0)
     project = project_of(tmp_path, frame, bounds=[0, 1], units=0.5)
     project.submit(models={"linear": project.sweep["models"]["linear"] | {"clamp": True}})
-    assert command("verify", project.output).exit_code == 0
+    with pytest.raises(InputError, match="outside the bounds"):
+        raycert.load(project.output).prepare(LOANS)
+    del project.sweep["dataset"]["bounds"]
+    with pytest.raises(InputError, match="'bounds' is not what the run certified"):
+        raycert.load(project.output, sweep=project.change().file)
+
+
+def test_moved_columns_are_told_of_unless_x_orders_them(tmp_path, capsys):
+    first = project_of(tmp_path).submit()
+    moved = project_of(tmp_path, LOANS.iloc[:, ::-1], x=["age", "member", "income"])
+    assert counts(moved.submit()) == counts(first)
+    project_of(tmp_path, LOANS.iloc[:, ::-1]).submit()
+    assert "other names or another order" in " ".join(capsys.readouterr().err.split())
 
 
 def test_rounding_is_judged_for_each_feature_in_its_own_unit():
@@ -290,7 +302,7 @@ def test_refusals(tmp_path, sections, message):
 
 
 def test_a_missing_class_is_not_numbered_over(tmp_path):
-    with pytest.raises(InputError, match="2 classes, but the table names only 1"):
+    with pytest.raises(InputError, match=r"2 classes, but the table's labels name 1 \(yes\)"):
         project_of(tmp_path, LOANS.query("defaulted == 'yes'")).submit()
 
 

@@ -68,7 +68,7 @@ def _indices(found: list[str], class_map: ClassMap | None) -> list[int]:
     if len(words) < len(found):
         number = next(label for label in found if _number(label) is not None)
         raise _BadLabel(
-            max(words[0], number, key=found.index),
+            words[0] if 2 * len(words) <= len(found) else number,
             f"the labels mix numbers and words ('{number}' and '{words[0][:40]}'): correct them, "
             "or add 'class_map'",
         )

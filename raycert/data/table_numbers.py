@@ -14,6 +14,7 @@ from raycert.errors import InputError
 Values = NDArray[np.float32]
 
 _GROUPING = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
+_ACCOUNTANTS_NEGATIVE = r"^(?:\((.+)\)|(.+)-)$"  # (5) or 5-
 _SHOWN = 40  # characters of a cell
 
 
@@ -105,6 +106,7 @@ def _parsed(text: pa.ChunkedArray, notation: _Notation) -> pa.ChunkedArray:
         with suppress(pa.ArrowInvalid):  # most columns are plain, and need none of the rest
             return pc.replace_substring(text, notation.decimal, ".").cast(pa.float64())
     text = pc.replace_substring(pc.utf8_lower(text), "\N{MINUS SIGN}", "-")
+    text = pc.replace_substring_regex(text, _ACCOUNTANTS_NEGATIVE, r"-\1\2")
     text = pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
     text = pc.if_else(pc.match_substring_regex(text, notation.pattern), text, None)
     digits = pc.replace_substring_regex(text, f"^[+]|[{notation.thousands}{_GROUPING}]", "")

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from raycert.driver.backlog import Backlog
 from raycert.driver.planning import Plan
+from raycert.report.wording import some
 from raycert.store.schemas import Failure, VoteRow
 from raycert.sweep.cells import Cell
 from raycert.work import CellError, Job, Lost, Outcome, Piece, Preflight, Probe, Sampled, Unit
@@ -134,10 +135,11 @@ class CellJobs:
 def label_mismatch(plan: Plan, preflight: Preflight) -> str | None:
     first = plan.cells[0]
     names = first.feature_names and first.class_names
-    if names and len(names) < preflight.num_classes and not plan.sweep.dataset.class_map:
+    if names and len(names) != preflight.num_classes and not plan.sweep.dataset.class_map:
         return (
-            f"the model has {preflight.num_classes} classes, but the table names only "
-            f"{len(names)}, so their sorted order may not be the model's: add 'class_map'"
+            f"the model has {preflight.num_classes} classes, but the table's labels name "
+            f"{len(names)} ({some(list(names))}), so their sorted order may not be the model's: "
+            "correct the labels, or add 'class_map'"
         )
     largest = pc.max(plan.examples["label"]).as_py()
     if largest < preflight.num_classes:

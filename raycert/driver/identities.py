@@ -66,6 +66,10 @@ def _changes(found: Revised, records: Records, stored: StoredVotes) -> Iterator[
 
 
 def _hashed_change(record: CellRecord, cell: Cell) -> str:
+    if record.feature_names != cell.feature_names:
+        return "the table's features have other names or another order, which 'x' sets"
+    if record.feature_units != cell.measure.units:
+        return "'units' or 'fixed' changed"
     if record.weights_sha256 != cell.weights_sha256:
         return "its weights changed"
     return "its code or settings changed, or those of 'dataset' or 'sampling'"

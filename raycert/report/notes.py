@@ -45,7 +45,9 @@ def threats(report: Report) -> Iterator[str]:
     """What the radii assume of the attacker, beyond the norm."""
     bounded = [curve.cell for curve in report.curves if curve.within_bounds]
     if bounded:
-        widths = sorted({c.width for c in bounded if isinstance(c, CellRecord) and c.width})
+        # With units, the width is no range of the data's own values.
+        records = [cell for cell in bounded if isinstance(cell, CellRecord) and not cell.units]
+        widths = sorted({cell.width for cell in records if cell.width})
         apart = f" (a range of {some([f'{width:.4g}' for width in widths])})" if widths else ""
         yield (
             "Radii 'within bounds' hold only for attacks that stay within the data's bounds"

@@ -31,7 +31,7 @@ def radius_lost(inputs: Inputs, measure: Measure, q: float) -> Floats:
     if measure.levels is None:
         return lost
     perturbation = _perturbation(inputs, measure)
-    of_attack = inputs[0].size ** (1 / q) * _FARTHEST_ROUNDING / measure.levels
+    of_attack = measure.dimension(inputs[0].size) ** (1 / q) * _FARTHEST_ROUNDING / measure.levels
     for row, (given, on_grid) in enumerate(zip(inputs, rounded(inputs, measure), strict=True)):
         try:
             perturbation.check(given)

@@ -23,7 +23,9 @@ from raycert.store.manifest import CellRecord
 from raycert.sweep import expand
 from raycert.sweep.behaviour import has_changed
 from raycert.sweep.cells import Cell
+from raycert.sweep.dataset import Dataset
 from raycert.sweep.sweep import Sweep
+from raycert.sweep.validation import validated
 from raycert.work import CellError, Replayed
 
 MOST_REPLAYED_DRAWS = 4_000  # a server waits for them as it starts
@@ -61,8 +63,8 @@ def load_chosen(
     results: Results, selection: Selection, file: str | None, seed: int | None
 ) -> tuple[Smoothed, Preparer]:
     sweep = rebuilding.sweep_of(results, file, needs_every_file=False)
-    _refuse_other_preparing(results, sweep)
     record = _chosen(results, selection)
+    _refuse_other_preparing(results, sweep, is_table=bool(record.feature_names))
     cell = _rebuilt(record, sweep)
     rebuilding.refuse_replaced_files(record, cell)
     tell = Display().tell
@@ -98,12 +100,12 @@ def load_chosen(
     return Smoothed._of_run(base, cell.measure, alpha, seed, origin), origin.preparer
 
 
-def _refuse_other_preparing(results: Results, sweep: Sweep) -> None:
+def _refuse_other_preparing(results: Results, sweep: Sweep, *, is_table: bool) -> None:
     """These keys decide what `prepare` gives, but a cell's id leaves them to the digests."""
-    stored = results.manifest.sweep["dataset"]
-    now = sweep.dataset.model_dump(mode="json", exclude_defaults=True)
+    stored = validated(Dataset, results.manifest.sweep["dataset"]).as_read(is_table=is_table)
+    now = sweep.dataset.as_read(is_table=is_table)
     for key in ("bounds", "layout", "channels"):
-        if now.get(key) != stored.get(key):
+        if getattr(now, key) != getattr(stored, key):
             raise InputError(
                 f"the dataset's '{key}' is not what the run certified: {rebuilding.ELSEWHERE}"
             )

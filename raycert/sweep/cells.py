@@ -107,10 +107,12 @@ class Cell:
         revision = {"revision": self.revision} if self.revision else {}
         # The numbers count, and not how the sweep spells them.
         units = {"units": self.measure.units} if self.measure.units else {}
+        # Likewise the columns that `x` and `y` pick: they count by their names and digests.
+        keys = DATASET_IDENTITY - {"x", "y"} if self.feature_names else DATASET_IDENTITY
         return _digest(
             **revision,
             **units,
-            dataset=_fields(self.dataset, DATASET_IDENTITY),
+            dataset=_fields(self.dataset, keys),
             classifier=self._classifier,
             measure=[self.measure.name, float(self.measure.scale), *self.measure.options.items()],
             sampling=[self.scheme.name, self.scheme.n, self.sampling.seed],

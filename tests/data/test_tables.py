@@ -36,6 +36,8 @@ FORMS = {
     "thousands commas": CLEAN.replace("18500.5", '"18,500.5"').replace("52000.0", '"52,000"'),
     "quoted decimal commas": FRAME.to_csv(index=False, decimal=","),
     "exponents": FRAME.to_csv(index=False, float_format="%+.6E"),
+    "accountants' minus": CLEAN.replace("-0.5", "(0.5)"),
+    "trailing minus": GERMAN.replace("-0,5", "0,5-"),
     "empty column": CLEAN.replace("\n", ",\n"),
     "row numbers": FRAME.to_csv(),
     "row numbers twice": FRAME.reset_index(names="Unnamed: 0").to_csv(),
