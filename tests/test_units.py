@@ -211,6 +211,7 @@ def test_runs_in_other_units_are_not_paired(loans, tmp_path):
     assert report["differences"] == []
 
 
+@pytest.mark.slow
 def test_a_loaded_classifier_finds_features_by_name(loans, tmp_path):
     smoothed, shuffled = raycert.load(loans.output, seed=0), LOANS.iloc[:, ::-1]
     for rows in (shuffled, shuffled.to_dict("records"), shuffled.to_dict("list"), np.array(ROWS)):

@@ -20,6 +20,7 @@ from raycert.errors import InputError
 from raycert.sweep import expand
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.document import read_document
+from raycert.sweep.features import FIXED, units_of
 from raycert.sweep.fields import Origin, expanded, missing
 from raycert.sweep.named_files import UPLOADED, files_in_args
 from raycert.sweep.problems import Key, Lines, Problem
@@ -231,9 +232,10 @@ class Upload:
         try:
             examples = data.open_dataset(spec, download=download)
             spec.subset(examples.size)
+            units = units_of(spec, examples.shape, data.features_of(spec, examples)) or ()
         except InputError as error:
             raise mistake(self._sweep, ("dataset",), str(error)) from error
-        return math.prod(examples.shape) - len(set(spec.fixed))
+        return math.prod(examples.shape) - units.count(FIXED)
 
 
 class _CannotTravel(Exception):

@@ -1,8 +1,8 @@
 """Reads a sweep's dataset, whatever it is stored as, one example at a time.
 
 `open_dataset` gives the `Examples`, and `survey` checks them before any is sampled. Other packages
-may also use the modules `columns`, `files`, `placeholder`, `preparing`, `spooled`, `unlabelled` and
-`seeding`, the last of which imports torch.
+may also use the modules `columns`, `files`, `frames`, `placeholder`, `preparing`, `spooled`,
+`unlabelled` and `seeding`, the last of which imports torch.
 """
 
 from raycert.data.examples import Example, Examples

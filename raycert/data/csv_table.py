@@ -80,11 +80,14 @@ def _expected_names(top: list[list[str]], at: int, expected: Sequence[str]) -> i
     """A word that recurs in its column, as the label 'y' does, is no name."""
     found = set(matching(top[at], expected))
     return sum(
-        bool(_LIKE_A_NUMBER.fullmatch(cell))
-        or sum(row[place : place + 1] == [cell] for row in top) == 1
+        bool(_LIKE_A_NUMBER.fullmatch(cell)) or not _recurs(top, place, cell)
         for place, cell in enumerate(top[at])
         if cell in found
     )
+
+
+def _recurs(top: list[list[str]], place: int, cell: str) -> bool:
+    return sum(place < len(cells) and cells[place] == cell for cells in top) > 1
 
 
 def _filled(cells: list[str]) -> int:

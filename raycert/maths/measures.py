@@ -34,7 +34,7 @@ class Measure(ABC):
 
     scale: float
     levels: int | None = field(default=None, kw_only=True)
-    units: tuple[float, ...] | Any = field(default=None, kw_only=True, repr=False)
+    units: tuple[float, ...] | None = field(default=None, kw_only=True, repr=False)
 
     name: ClassVar[str]
     parameter: ClassVar[str]  # what a sweep calls the scale
