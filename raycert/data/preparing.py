@@ -60,7 +60,8 @@ class Preparer:
         except decoding.ERRORS as error:
             raise InputError(f"cannot read {name} ({error}): replace the image") from error
         if not self.spec.background and decoding.is_transparent(opened):
-            warnings.warn(decoding.transparency_warning(name), stacklevel=2)
+            # Without the image's name, Python shows it once and not for each of a folder.
+            warnings.warn(decoding.transparency_warning("an image"), stacklevel=2)
         if pixels.shape != self.shape:
             raise InputError(
                 f"{name} gives {pixels.shape[2]} x {pixels.shape[1]} pixels, but the run's dataset "

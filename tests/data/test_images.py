@@ -90,7 +90,7 @@ def test_transparent_pixels_without_a_background_are_warned_of(tmp_path, source)
     assert "give the dataset a 'background'" in surveyed(**keys).transparency
     assert surveyed(**keys, background="white").transparency is None
     assert surveyed(**stored_as(tmp_path, source, DRAWING | 255)).transparency is None
-    with pytest.warns(UserWarning, match="item 0 has transparent pixels"):
+    with pytest.warns(UserWarning, match="an image has transparent pixels"):
         Preparer(Dataset(**keys), (3, 2, 3)).inputs([Image.fromarray(DRAWING)])
 
 
@@ -135,6 +135,7 @@ def test_as_is_adds_and_moves_no_axis(tmp_path, source, shape):
         preparer.inputs(np.moveaxis(x, 1, -1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(2, 9), (2, 3, 3, 3)])
 def test_sequences_and_volumes_are_certified_and_served(tmp_path, shape):
     project = Project(tmp_path, model=MEAN_OF_EACH_CHANNEL)
@@ -177,6 +178,7 @@ def test_parquet_beside_images_is_the_dataset_only_if_they_are_none(tmp_path):
     assert labels_of(tmp_path) == [0, 1]
 
 
+@pytest.mark.slow
 def test_a_run_inside_the_folder_and_names_that_are_not_utf_8(tmp_path):
     project = Project(tmp_path / "set", model=MEAN_COLOUR)
     good, bad = (os.fsdecode(b"d\xe9j\xe0/caf\xe9" + end) for end in (b".png", b"2.png"))
