@@ -63,6 +63,8 @@ def resolve(location: str) -> tuple[fs.FileSystem, str]:
 
 def exists(location: str) -> bool:
     filesystem, path = resolve(location)
+    if not is_uri(location):
+        return Path(path).exists()  # Arrow cannot look up a name that is not UTF-8
     return bool(filesystem.get_file_info(path).type != fs.FileType.NotFound)
 
 

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import fs
@@ -94,6 +95,8 @@ def csv_rows(location: str) -> tuple[str, Iterator[Row]]:
 
 def is_file(location: str) -> bool:
     filesystem, path = locations.resolve(location)
+    if not locations.is_uri(location):
+        return Path(path).is_file()  # Arrow cannot look up a name that is not UTF-8
     return bool(filesystem.get_file_info(path).is_file)
 
 

@@ -194,6 +194,7 @@ def test_a_run_inside_the_folder_and_names_that_are_not_utf_8(tmp_path):
     preparer = Preparer(Dataset(path=project.folder), (3, 8, 8))
     names = [name for (name,), _ in batches_in(str(project.folder), preparer)]
     assert names == [f"{project.folder}/a/0.png", f"{project.folder}/d\\xe9j\\xe0/caf\\xe9.png"]
+    assert next(batches_in(str(project.folder / good), preparer))[0] == names[1:]
 
 
 def png_that_claims(path, width, height):
