@@ -15,6 +15,7 @@ from raycert.driver.refusals import announce, recording_refusal
 from raycert.errors import InputError, RaycertError
 from raycert.report.wording import printable
 from raycert.run import Run
+from raycert.sweep.hub import without_revisions
 from raycert.sweep.reader import AnySweep, as_sweep
 from raycert.sweep.sweep import Sweep
 
@@ -79,7 +80,8 @@ def _run_of(sweep: Sweep, printed: str) -> Run:
     try:
         results = read_results(sweep.output)
         # This machine may have an older run of its own at the same path.
-        if results.manifest.sweep == sweep.model_dump(mode="json", exclude_defaults=True):
+        sent = sweep.model_dump(mode="json", exclude_defaults=True)
+        if without_revisions(results.manifest.sweep) == without_revisions(sent):
             return Run(results)
         cause = "what lies there is another sweep's run"
     except (RaycertError, OSError) as error:

@@ -17,16 +17,21 @@ from contextlib import contextmanager, redirect_stdout
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Literal, NamedTuple
+from types import FrameType, ModuleType
+from typing import Any, Literal, NamedTuple, cast
 
-from raycert import edited, locations
+from raycert import edited, extras, locations, model_files
 from raycert.errors import InputError, RaycertError
 
 CLASSIFIERS = ("cifar_resnet20", "cifar_resnet110", "lenet", "wrn_40_2")
 DENOISERS = ("dncnn",)
 
-Kind = Literal["built_in", "torchvision", "timm", "exported", "file", "module"]
+HUB_LIBRARIES = ("transformers", "diffusers")
+
+# An "exported" model is complete in its file: see `model_files`.
+Kind = Literal[
+    "built_in", "torchvision", "timm", "transformers", "diffusers", "exported", "file", "module"
+]
 
 _PRIVATE = "_raycert_builder_"  # how the name of each `_PrivatePackage` starts
 _package_numbers = itertools.count()
@@ -49,41 +54,52 @@ def kind(build: str) -> Kind:
         return "torchvision"
     if build.startswith("timm:"):
         return "timm"
+    library, _, name = build.partition(":")
+    # Without a slash it is a function of the library, such as its from_pretrained.
+    if library in HUB_LIBRARIES and "/" in name:
+        return cast(Kind, library)
     if where.endswith(".py") and _is_dotted(function):
         return "file"
     if colon and _is_dotted(where) and _is_dotted(function):
         return "module"
     if build in CLASSIFIERS + DENOISERS:
         return "built_in"
+    if library in HUB_LIBRARIES:
+        raise InputError(
+            f"'{build}' is no folder: name one, or a hub model as {library}:OWNER/NAME"
+        )
+    if model_files.format_of(build):
+        return "exported"
     close = difflib.get_close_matches(build.lower(), CLASSIFIERS + DENOISERS, n=1, cutoff=0.7)
     raise InputError(
         f"'{build}' is no known builder: "
         + (f"did you mean '{close[0]}'? Otherwise " if close else "")
         + f"use {', '.join(CLASSIFIERS + DENOISERS)}, torchvision:NAME, timm:NAME, "
-        "file.py:function, package.module:function or a .pt2 file"
+        "transformers:NAME, file.py:function, package.module:function or a file that ends in "
+        + ", ".join(model_files.FORMATS)
     )
 
 
 def portable_name(build: str) -> str:
     """`build` without its folder and file name, which do not change what it builds."""
     if kind(build) == "exported":
-        return ".pt2"
+        return model_files.suffix_of(build)
+    if kind(build) in HUB_LIBRARIES:  # the hash of its weights tells revisions and owners apart
+        return f"{kind(build)}:{build.partition('@')[0].rpartition('/')[2]}"
     return f".py:{build.rpartition(':')[2]}" if kind(build) == "file" else build
 
 
 def source_files(build: str) -> list[Path]:
     """The local files that make up a user's builder, its own first."""
     if kind(build) == "exported":
-        return [] if locations.is_uri(build) else [Path(build)]
+        return [] if locations.is_uri(build) else list(map(Path, model_files.parts(build).values()))
     return [source.path for source in _sources(build).values()]
 
 
 def source_digest(build: str) -> str | None:
     """A hash of a user's builder, wherever it lies. None for a library's."""
     if kind(build) == "exported":
-        if not locations.exists(build):
-            raise InputError(f"{build} does not exist: correct the path")
-        return locations.sha256(build)
+        return model_files.digest(build)
     sources = _sources(build)
     return _digest(sources) if sources else None
 
@@ -145,18 +161,37 @@ def reporting(build: str) -> Iterator[None]:
     except RaycertError:
         raise
     except (Exception, SystemExit) as error:
-        place = ""
-        for frame, line in traceback.walk_tb(error.__traceback__):
-            module = frame.f_globals.get("__name__", "")
-            if module.startswith(_PRIVATE) or module in _imported:
-                place = f" at {frame.f_code.co_filename}, line {line}"
         remedy = "correct the builder or its 'args'"
         if isinstance(error, ModuleNotFoundError):
-            remedy = "install it, or put it beside the builder and name it in an import statement"
+            remedy = extras.install_command(error.name) or (
+                "install it, or put it beside the builder and name it in an import statement"
+            )
         if isinstance(error, SystemExit):
             remedy = "put a script's own work, such as argparse, under if __name__ == '__main__'"
-        cause = re.sub(rf"{_PRIVATE}\d+\.?", "", f"{type(error).__name__}: {error}")
-        raise InputError(f"{build} failed{place} ({cause}): {remedy}") from error
+        raise InputError(
+            f"{build} failed{place_of(error)} ({cause_of(error)}): {remedy}"
+        ) from error
+
+
+def place_of(error: BaseException) -> str:
+    """The last line of a builder's code that the error passed through, as " at FILE, line N"."""
+    place = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith(_PRIVATE) or module in _imported or _is_users(frame):
+            place = f" at {frame.f_code.co_filename}, line {line}"
+    return place
+
+
+def cause_of(error: BaseException) -> str:
+    return re.sub(rf"{_PRIVATE}\d+\.?", "", f"{type(error).__name__}: {error}")
+
+
+def _is_users(frame: FrameType) -> bool:
+    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    file = Path(frame.f_code.co_filename)
+    is_known = package == "raycert" or package in sys.stdlib_module_names
+    return not is_known and not edited.is_library(file) and file.is_file()
 
 
 def _is_dotted(name: str) -> bool:

@@ -121,7 +121,7 @@ class Replayed:
 
 @dataclass(frozen=True)
 class Preflight:
-    num_classes: int
+    num_classes: int | None  # None for a model that gives labels, and does not say which
     examples: int
     clean_accuracy: float
     noisy_accuracy: float
@@ -133,6 +133,8 @@ class Preflight:
     device: str
     arithmetic: Arithmetic | None = None
     fingerprint: Fingerprint | None = None
+    notes: tuple[str, ...] = ()  # about speed: unlike warnings, they do not bear on the results
+    knows_classes: bool = False  # whether its classes were matched with the dataset's by name
 
 
 @dataclass(frozen=True)

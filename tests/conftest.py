@@ -11,6 +11,8 @@ settings.load_profile("seeded")
 
 # The suite runs a process on each core, where more threads only spin while they wait for one.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# ONNX Runtime reports to its maker once it is imported, unless it is told not to.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Ray gives its workers a low priority, at which a busy machine all but stops them.
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 

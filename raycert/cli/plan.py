@@ -116,6 +116,7 @@ def _findings(ahead: list[Forecast], trials: list[Preflight | str]) -> Iterator[
             yield f"Refused: {cell.title}: {trial}"
             continue
         yield from (f"Warning: {cell.title}: {warning}" for warning in trial.warnings)
+        yield from (f"{cell.title}: {note}" for note in trial.notes)
         if trial.disagreement is not None:
             votes = f"{trial.disagreement:.2%} of {cell.model.precision} votes"
             yield f"{cell.title}: {votes} differ from float32."

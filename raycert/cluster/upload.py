@@ -17,7 +17,7 @@ from typing import Any
 
 from raycert import data, locations, usercode
 from raycert.errors import InputError
-from raycert.sweep import expand
+from raycert.sweep import expand, hub
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.document import read_document
 from raycert.sweep.features import FIXED, units_of
@@ -45,6 +45,7 @@ class _Place:
     key: Key
     value: str  # absolute
     files: Callable[[], Iterable[Path]]
+    prefix: str = ""  # what the key holds before the path
 
 
 class Upload:
@@ -120,10 +121,10 @@ class Upload:
             if not self._may_stay(place):
                 raise InputError(str(reason)) from None
             self.left_behind.append(place.value)
-            self._section(place)[place.key[-1]] = place.value
+            self._section(place)[place.key[-1]] = place.prefix + place.value
             return
         self._sizes |= sizes
-        self._section(place)[place.key[-1]] = UPLOADED + place.value
+        self._section(place)[place.key[-1]] = place.prefix + UPLOADED + place.value
 
     def _take_files_in_args(self) -> None:
         """`args` stay as they are, being part of the cell: each file goes where they will lead."""
@@ -171,7 +172,7 @@ class Upload:
         return section
 
     def _may_stay(self, place: _Place) -> bool:
-        return _is_absolute(str(self._section(place)[place.key[-1]]))
+        return _is_absolute(str(self._section(place)[place.key[-1]]).removeprefix(place.prefix))
 
     def _data_places(self) -> Iterator[_Place]:
         spec = self._sweep.dataset
@@ -270,6 +271,10 @@ def _is_here(build: str) -> bool:
 
 def _builder_places(key: Key, build: str | None) -> Iterator[_Place]:
     """A module or a library's model is not uploaded: the cluster has it installed."""
+    if build and (folder := hub.folder_of(build)):
+        yield _Place(
+            (*key, "build"), folder, lambda: _tree(Path(folder)), build.removesuffix(folder)
+        )
     if build and usercode.kind(build) in ("file", "exported"):
         own = Path(build if usercode.kind(build) == "exported" else build.rpartition(":")[0])
         yield _Place(

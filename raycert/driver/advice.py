@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 
 from raycert.driver.planning import Plan
 from raycert.maths import certificates
@@ -11,6 +12,7 @@ from raycert.maths.stopping import Question
 from raycert.report.wording import radius_name
 from raycert.schemes import Scheme
 from raycert.sweep.certify import Certify
+from raycert.work import Preflight
 
 
 def out_of_reach(plan: Plan) -> Iterator[str]:
@@ -47,6 +49,19 @@ def exact_noise(plan: Plan) -> Iterator[str]:
             "and the certificates also hold in floating point. That needs new votes, but the same "
             "weights."
         )
+
+
+def reviewed(found: Preflight, plan: Plan) -> Preflight:
+    """With a warning if the dataset numbered its few classes itself, for a model that has more."""
+    spec, named = plan.sweep.dataset, len(plan.survey.class_names) if plan.survey else 0
+    is_numbered_here = spec.name is None and spec.class_map is None and not found.knows_classes
+    if not (is_numbered_here and 0 < named < (found.num_classes or 0)):
+        return found
+    warning = (
+        f"the dataset's {named} classes are numbered 0 to {named - 1} in sorted order, but the "
+        f"model has {found.num_classes:,}: add a 'class_map' that gives each name its number"
+    )
+    return replace(found, warnings=(warning, *found.warnings))
 
 
 def _shortfall(scheme: Scheme, asked: Question, certify: Certify) -> str | None:

@@ -7,6 +7,7 @@ from itertools import groupby
 
 import pyarrow.compute as pc
 
+from raycert.driver import advice
 from raycert.driver.backlog import Backlog
 from raycert.driver.planning import Plan
 from raycert.report.wording import some
@@ -90,7 +91,8 @@ class CellJobs:
             self._pace(result)
             return self.backlog.record(result)
         if isinstance(result, Preflight):
-            self.preflight, self._rate = result, result.draws_per_second
+            self.preflight = advice.reviewed(result, self._plan)
+            self._rate = result.draws_per_second
             # From here on, every worker is held to what this one found.
             self.cell = replace(
                 self.cell, arithmetic=result.arithmetic, fingerprint=result.fingerprint
@@ -142,7 +144,7 @@ def label_mismatch(plan: Plan, preflight: Preflight) -> str | None:
             "correct the labels, or add 'class_map'"
         )
     largest = pc.max(plan.examples["label"]).as_py()
-    if largest < preflight.num_classes:
+    if preflight.num_classes is None or largest < preflight.num_classes:
         return None
     return (
         f"the dataset has label {largest}, but the model has {preflight.num_classes} classes, "

@@ -6,7 +6,7 @@ from pathlib import Path
 from raycert import locations
 from raycert.analysis.derive import CellResults
 from raycert.analysis.votes import planned
-from raycert.driver import workers
+from raycert.driver import advice, workers
 from raycert.driver.cell_jobs import label_mismatch
 from raycert.driver.planning import Plan, earlier_records
 from raycert.driver.replays import StoredVotes
@@ -63,6 +63,8 @@ def probe(plan: Plan, forecasts: list[Forecast]) -> list[Preflight | str]:
     with workers.Workers(workers.inline, here, print) as pool:
         answers = pool.gather(jobs)
     return [
-        (label_mismatch(plan, answer) or answer) if isinstance(answer, Preflight) else str(answer)
+        (label_mismatch(plan, answer) or advice.reviewed(answer, plan))
+        if isinstance(answer, Preflight)
+        else str(answer)
         for answer in answers
     ]

@@ -1,6 +1,6 @@
 """What only running a model can tell: which weights it has, and whether it is still the same."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from raycert.driver.planning import Plan
@@ -8,8 +8,9 @@ from raycert.driver.replays import StoredVotes
 from raycert.driver.revisions import Records, Revised, revised
 from raycert.driver.workers import Workers
 from raycert.store.manifest import CellRecord
-from raycert.sweep import expand
+from raycert.sweep import expand, hub
 from raycert.sweep.cells import Cell
+from raycert.sweep.model import Model
 from raycert.work import Identify, Identity
 
 
@@ -32,17 +33,40 @@ def _built(plan: Plan, workers: Workers) -> tuple[Plan, dict[str, str]]:
     doubtful = {cell.classifier_id: cell for cell in plan.cells if cell.must_be_built}
     answers = dict(zip(doubtful, workers.gather(map(Identify, doubtful.values())), strict=True))
     cells, errors = [], {}
+    models = dict(plan.sweep.models)
     for cell in plan.cells:
         answer = answers.get(cell.classifier_id)
         if isinstance(answer, Identity):
             state = answer.state if cell.is_opaque else None
             cell = replace(cell, state=state, behaviour=answer.behaviour)
             cell = replace(cell, digests=tuple(d.without(answer.written) for d in cell.digests))
+            # Every worker, and whoever rebuilds the run later, then fetches this very commit.
+            cell = replace(cell, model=_pinned(cell.model, answer.from_hub.commits))
+            models[cell.name] = _pinned(models[cell.name], answer.from_hub.commits)
         elif answer is not None:
             errors[cell.id] = str(answer)
         cells.append(cell)
     expand.refuse_twins(plan.sweep, cells, lambda cell: cell.id)
-    return replace(plan, cells=cells), errors
+    plan = replace(plan, cells=cells, sweep=plan.sweep.model_copy(update={"models": models}))
+    return _with_class_names(plan, [a for a in answers.values() if isinstance(a, Identity)]), errors
+
+
+def _pinned(model: Model, commits: Sequence[str | None]) -> Model:
+    if not any(commits):
+        return model
+    denoiser = model.denoiser and model.denoiser.model_copy(
+        update={"build": hub.pinned(model.denoiser.build, commits[-1])}
+    )
+    build = hub.pinned(model.build, commits[0])
+    return model.model_copy(update={"build": build, "denoiser": denoiser})
+
+
+def _with_class_names(plan: Plan, identities: Sequence[Identity]) -> Plan:
+    """A dataset that has no names for its classes takes those that its hub models agree on."""
+    names = {identity.from_hub.class_names for identity in identities} - {()}
+    if plan.survey is None or plan.survey.class_names or len(names) != 1:
+        return plan
+    return replace(plan, survey=plan.survey._replace(class_names=dict(enumerate(names.pop()))))
 
 
 def _changes(found: Revised, records: Records, stored: StoredVotes) -> Iterator[str]:

@@ -23,6 +23,8 @@ class Progress(Display):
         )
         for warning in found.warnings:
             self.tell(f"Warning: {cell.title}: {warning}")
+        for note in found.notes:
+            self.tell(f"Note: {cell.title}: {note}")
 
     @contextmanager
     def following(self, cells: list[CellJobs]) -> Iterator[None]:

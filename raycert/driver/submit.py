@@ -126,9 +126,9 @@ class _Session:
         votes = self._schedule.settle(outcome)
         if isinstance(outcome.result, Sampled):
             self._recorder.add(votes, jobs.draws - draws, outcome.result.device)
-        elif isinstance(outcome.result, Preflight):
-            self._recorder.add_preflight(jobs.cell.id, outcome.result)
-            self._progress.preflight(jobs.cell, outcome.result)
+        elif isinstance(outcome.result, Preflight) and jobs.preflight:
+            self._recorder.add_preflight(jobs.cell.id, jobs.preflight)
+            self._progress.preflight(jobs.cell, jobs.preflight)
         if jobs.error and not error:
             self._progress.tell(f"Failed: {jobs.cell.title}: {jobs.error}")
 

@@ -2,6 +2,7 @@
 
 import torch
 
+from raycert import usercode
 from raycert.errors import InputError
 from raycert.sampling.torch_state import chosen_device
 from raycert.sampling.worker import Worker
@@ -35,4 +36,4 @@ def answered(worker: Worker, job: Job) -> Answer | CellError | Lost:
     except CellError as error:
         return CellError(str(error))  # without its cause, which may not pickle
     except (Exception, SystemExit) as error:
-        return Lost(f"{type(error).__name__}: {error}")
+        return Lost(usercode.cause_of(error) + usercode.place_of(error))

@@ -1,8 +1,10 @@
 """A short trial of a cell: refuse what cannot be certified, and warn of likely mistakes."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import compress
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,10 +12,15 @@ from torch import Tensor, nn
 from raycert.data import Example
 from raycert.errors import RaycertError
 from raycert.maths.measures import Measure
+from raycert.sampling import diagnosis
 from raycert.sampling.inputs import Input, Read, checking, read_ahead
+from raycert.sampling.models import Classifier
+from raycert.sampling.models.foreign import Foreign
+from raycert.sampling.models.outputs import Outputs
 from raycert.sampling.noise import perturbation_of, perturbed
 from raycert.sampling.rounding import CLOSE, gap
 from raycert.sampling.sampler import Sampler
+from raycert.sampling.torch_state import is_out_of_memory
 from raycert.sampling.voting import NON_FINITE
 from raycert.work import CellError, Piece, Preflight, block_rows
 
@@ -21,6 +28,8 @@ _DRAWS = 256  # noisy inputs in all, or one for each example if that is more
 _MOST_ROUNDS = 25  # of such draws, to see a rare disagreement with float32 ahead of a long job
 _TRIES = 8
 _NON_FINITE_REMEDY = "noise leaves the data's range, so try 'clamp: true', or a wider 'precision'"
+_ROWS_TO_COMPARE = 4
+_LABELS_TO_COMPARE = 128  # a label shows a change only where it crosses a boundary
 _FEWEST_TO_JUDGE = 8  # on fewer examples, a low accuracy can be bad luck
 
 
@@ -45,15 +54,24 @@ def preflight(
     def noisy(count: int) -> Tensor:
         return perturbed(clean[torch.arange(count) % len(clean)], measure, generator)
 
-    num_classes = sampler.reference(noisy(2)).shape[1]
+    num_classes: int | None = sampler.reference(noisy(2)).shape[1]
+    classifier = sampler.module if isinstance(sampler.module, Classifier) else None
+    classes = classifier and classifier.classes
+    if _gives_labels(sampler) and not classes:
+        num_classes = None
     sampler.tune(clean[0], measure, draws_ahead)
     votes = sampler.classify(noisy(repeats * len(clean)))
     _refuse_mostly_non_finite((votes == NON_FINITE).view(repeats, -1).any(0))
-    clean_accuracy = _share(sampler.classify(clean) == labels)
+    clean_votes = sampler.classify(clean)
+    clean_accuracy = _share(clean_votes == labels)
     noisy_accuracy = _share(votes == labels.repeat(repeats))
-    warnings: list[str] = []
+    warnings = list(_doubt_entry(classifier, noisy, labels)) if classifier else []
     if len(clean) >= _FEWEST_TO_JUDGE:
-        warnings += _doubt_accuracy(clean_accuracy, noisy_accuracy, num_classes)
+        outputs = _outputs_of(sampler)
+        voters = len(outputs.voters) if outputs and outputs.voters is not None else num_classes
+        choices = voters or max(2, int(labels.max()) + 1)
+        shift = list(_doubt_shift(clean_votes, labels))
+        warnings += shift or _doubt_accuracy(clean_accuracy, noisy_accuracy, choices)
         warnings += _doubt_favourite(votes, labels)
     rounds = min(_MOST_ROUNDS, 1 + draws_ahead // (1000 * len(votes)))
     return Preflight(
@@ -68,6 +86,8 @@ def preflight(
         engine=sampler.engine.name,
         device=sampler.device_name,
         arithmetic=sampler.arithmetic,
+        notes=tuple(_notes(sampler)),
+        knows_classes=bool(classes and classes.are_matched_by_name),
     )
 
 
@@ -82,14 +102,31 @@ def refuse_unsound(
     _refuse_nan_weights(sampler.module)
     read = checking(read, perturbation_of(measure, sampler.dim, sampler.device))
     inputs = _with_finite_logits(_readable(read, examples, sampler), sampler, measure, generator)
-    clean = torch.stack([inputs[at % len(inputs)].x for at in range(8)]).view(-1, *sampler.shape)
+    count = _ROWS_TO_COMPARE
+    chosen = [inputs[at % len(inputs)].x for at in range(2 * count)]
+    if _gives_labels(sampler):
+        count = max(count, min(_LABELS_TO_COMPARE, block_rows(inputs[0].x.numel())))
+        # The others are all one example, so that a batch's statistics move far.
+        chosen = [inputs[at % len(inputs)].x for at in range(count)] + [inputs[0].x] * count
+    clean = torch.stack(chosen).view(-1, *sampler.shape)
     # The checks need finite logits to compare, which a rare draw may deny.
     for _ in range(_TRIES):
-        rows = perturbed(clean, measure, generator)
-        if sampler.reference(rows).isfinite().all():
-            _refuse_dependent_votes(sampler, rows[:4], rows[4:], sampler.reference(rows[:4]))
+        both = perturbed(clean, measure, generator)
+        if sampler.reference(both).isfinite().all():
+            rows, others = both.split(count)
+            _refuse_dependent_votes(sampler, rows, others, sampler.reference(rows))
             return inputs
     raise CellError(f"the model keeps giving non-finite logits: {_NON_FINITE_REMEDY}")
+
+
+def _outputs_of(sampler: Sampler) -> Outputs | None:
+    """A sweep's model has them, and one in memory does not."""
+    return sampler.module.outputs if isinstance(sampler.module, Classifier) else None
+
+
+def _gives_labels(sampler: Sampler) -> bool:
+    outputs = _outputs_of(sampler)
+    return outputs is not None and outputs.returns == "label"
 
 
 def _share(flags: Tensor) -> float:
@@ -128,15 +165,31 @@ def _with_finite_logits(
 
 
 def _first_logits(sampler: Sampler, rows: Tensor) -> Tensor:
+    with _explaining(sampler, rows):
+        logits = sampler.reference(rows)
+        outputs = _outputs_of(sampler)
+        if outputs and outputs.returns != "scores" and logits.isnan().any():
+            outputs.refuse_other_values(_network_output(sampler.module, rows))
+    return logits
+
+
+@contextmanager
+def _explaining(sampler: Sampler, rows: Tensor) -> Iterator[None]:
     try:
-        return sampler.reference(rows)
+        yield
     except RaycertError as error:
         raise CellError(str(error)) from error
     except Exception as error:
-        raise CellError(
-            f"the model failed on inputs of shape {sampler.shape} "
-            f"({type(error).__name__}: {error}): check that it suits the dataset"
-        ) from error
+        if is_out_of_memory(error):
+            raise CellError(
+                f"the model runs out of memory on {len(rows)} inputs: {error}"
+            ) from error
+        raise CellError(diagnosis.of_failure(error, sampler, rows)) from error
+
+
+def _network_output(classifier: Any, rows: Tensor) -> Any:
+    with torch.inference_mode():
+        return classifier.network_output(rows.clone())
 
 
 def _refuse_mostly_non_finite(spoilt: Tensor) -> None:
@@ -160,7 +213,8 @@ def _refuse_dependent_votes(sampler: Sampler, rows: Tensor, others: Tensor, logi
         raise CellError(
             "the model's output for an input depends on the rest of the batch, so its votes are "
             "not independent: look for batch norm without running statistics, 'training=True', "
-            "a mean or maximum over the whole batch, or 'batch_first=False'"
+            "a mean or maximum over the whole batch (as dynamic quantisation takes), or "
+            "'batch_first=False'"
         )
 
 
@@ -178,6 +232,39 @@ def _depends_on_place(sampler: Sampler, rows: Tensor, others: Tensor, logits: Te
     moved = sampler.reference(torch.cat([others, rows.flip(0)]))[len(others) :].flip(0)
     # Another size can mean other kernels, in a model that may use half precision inside.
     return gap(moved, logits) > 50 * CLOSE
+
+
+def _doubt_entry(
+    classifier: Classifier, noisy: Callable[[int], Tensor], labels: Tensor
+) -> Iterator[str]:
+    """What the keys of a model, or their absence, probably get wrong."""
+    yield from classifier.doubts
+    if (outputs := classifier.outputs) is None:
+        return
+    yield from outputs.doubts(
+        _network_output(classifier, noisy(32 if outputs.returns == "logit" else 2))
+    )
+    if outputs.voters is not None:
+        voters = outputs.voters if outputs.places is None else outputs.places[outputs.voters]
+        if len(left_out := labels[~torch.isin(labels, voters)]):
+            yield (
+                f"label {int(left_out[0])} is not among 'classes', so it can never be right: "
+                "labels keep the model's numbers, which a 'class_map' gives them"
+            )
+
+
+def _doubt_shift(votes: Tensor, labels: Tensor) -> Iterator[str]:
+    for shift, how, cause in (
+        (1, "more", "is the model's class 0 a background"),
+        (-1, "less", "do the labels count from 1"),
+    ):
+        is_shifted = (votes == labels + shift) & (votes != NON_FINITE)
+        # A constant model on data of mostly one class would look the same.
+        if _share(is_shifted) > 0.5 and len(labels[is_shifted].unique()) > 1:
+            yield (
+                f"{_share(is_shifted):.0%} of the clean predictions are one {how} than the label "
+                f"({cause}?): number the labels as the model does, as with a 'class_map'"
+            )
 
 
 def _doubt_accuracy(clean: float, noisy: float, classes: int) -> Iterator[str]:
@@ -203,6 +290,17 @@ def _doubt_favourite(votes: Tensor, labels: Tensor) -> Iterator[str]:
             f"class {favourite} takes {won:.0%} of the votes but has {deserved:.0%} of the "
             "labels: check 'normalize', and that the model was trained for this noise"
         )
+
+
+def _notes(sampler: Sampler) -> Iterator[str]:
+    on_cpu = [p for p in sampler.module.modules() if isinstance(p, Foreign) and not p.uses_gpu]
+    if on_cpu and sampler.device.type == "cuda":
+        yield (
+            f"{on_cpu[0].name} runs on the CPU, while its worker holds a GPU: set "
+            "'gpus_per_worker: 0' or, for ONNX, install onnxruntime-gpu in place of onnxruntime"
+        )
+    elif setback := sampler.engine.setback:
+        yield f"the model runs as built, with the same votes, because the speed-up {setback}"
 
 
 def _draws_per_second(sampler: Sampler, x: Tensor, measure: Measure, draws_ahead: int) -> float:

@@ -5,18 +5,20 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from raycert import usercode
 from raycert.sampling.rewrites.catalogue import (
     AS_BUILT,
     FIRST_FOLDED,
     REWRITES,
     Forward,
+    NothingToFold,
     Rewrite,
     in_same_arithmetic,
 )
@@ -49,6 +51,7 @@ class Engine:
     name: str
     forward: Forward
     pace: Pace
+    setback: str | None = None  # why a rewrite that might have been faster is not in use
 
     @property
     def is_rewritten(self) -> bool:
@@ -86,6 +89,7 @@ class Tuner:
         self._largest = batch_size or _LARGEST_BATCH
         self._known = known
         self._all: Sequence[Rewrite] = REWRITES.get(device.type, ())
+        self._setback: str | None = None
         self._first = AS_BUILT.name, AS_BUILT.bind(module, torch.empty(0))
         # A first guess: what stays in a core's cache, or fills a GPU.
         rows = (2**17 if device.type == "cpu" else 2**23) // d
@@ -102,15 +106,18 @@ class Tuner:
             size, forward = self.engine.pace.batch_size, self.engine.forward
             rate = _rate(forward, _tiled(noisy, min(size, max(draws_ahead, len(noisy)))), 0)
             self.engine = Engine(self.engine.name, forward, Pace(size, rate))
-        if not self.has_more_to_try(draws_ahead):
-            return
+        if self.has_more_to_try(draws_ahead):
+            self._try_all(noisy, draws_ahead)
+        if not self.engine.is_rewritten:
+            self.engine = replace(self.engine, setback=self._setback)
+
+    def _try_all(self, noisy: Tensor, draws_ahead: int) -> None:
         check = Check(self._module, noisy)
-        if not check.can_tell:
-            return
         unknown = Pace(0, 0.0)
         self._untried.sort(key=lambda each: -self._known.get(each.name, unknown).draws_per_second)
         for rewrite in self._untried.copy():
-            if self._repays(rewrite, draws_ahead):
+            # The model as built is right at any batch size, whatever a check can tell.
+            if self._repays(rewrite, draws_ahead) and (check.can_tell or rewrite is AS_BUILT):
                 self._untried.remove(rewrite)
                 self._try(rewrite, noisy, check, draws_ahead / self._rate)
 
@@ -152,7 +159,7 @@ class Tuner:
             except Exception as error:  # tracers and kernels refuse a model in any number of ways
                 if is_out_of_memory(error):
                     raise
-                log.debug("%s: failed", rewrite.name, exc_info=True)
+                self._failed(rewrite, error)
                 continue
             if self.arithmetic == "folded":
                 return rewrite, forward  # it was checked when it was chosen
@@ -181,14 +188,26 @@ class Tuner:
                 if pace.draws_per_second <= _GAIN * self._rate:
                     return
                 engine = Engine(rewrite.name, bind(_tiled(noisy, pace.batch_size)), pace)
-                if not check.passes(engine.forward, pace.batch_size):
-                    log.debug("%s: differs from the model as built", rewrite.name)
+                passes = check.passes if engine.is_rewritten else check.agrees
+                if not passes(engine.forward, pace.batch_size):
+                    self._set_back(rewrite, "gave other logits than the model")
                 elif known or self._wins_rematch(engine, noisy):
                     self.engine = engine
                 else:
                     self._known[rewrite.name] = Pace(pace.batch_size, 0.0)
-        except Exception:  # tracers and compilers refuse a model in any number of ways
-            log.debug("%s: failed", rewrite.name, exc_info=True)
+        except Exception as error:  # tracers and compilers refuse a model in any number of ways
+            self._failed(rewrite, error)
+
+    def _failed(self, rewrite: Rewrite, error: Exception) -> None:
+        if not isinstance(error, NothingToFold):
+            log.debug("%s: raised", rewrite.name, exc_info=error)
+            cause = usercode.cause_of(error).partition("\n")[0][:200]
+            self._set_back(rewrite, f"failed{usercode.place_of(error)} ({cause})")
+
+    def _set_back(self, rewrite: Rewrite, how: str) -> None:
+        log.debug("%s: %s", rewrite.name, how)
+        if rewrite is not AS_BUILT:
+            self._setback = self._setback or f"'{rewrite.name}' {how}"
 
     def _wins_rematch(self, engine: Engine, noisy: Tensor) -> bool:
         """Time both in turns, unless the lead is too wide to come from a busy moment."""

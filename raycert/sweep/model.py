@@ -1,5 +1,6 @@
 """An entry of `models`: everything between a noisy input and a vote."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -10,16 +11,23 @@ from pydantic import (
     model_validator,
 )
 
-from raycert import usercode
+from raycert import model_files, usercode
+from raycert.sweep import hub
+from raycert.sweep.dataset import MAX_SIDE
 from raycert.sweep.fields import (
     Arguments,
     Builder,
+    Count,
     InputLocation,
+    Location,
     Number,
     Positive,
     Section,
     Several,
     Text,
+    Whole,
+    anchor,
+    anchor_input,
     as_list,
     one_of,
 )
@@ -29,9 +37,11 @@ Precision = Literal["float32", "tf32", "bfloat16", "float16"]
 # Under a reduced precision, folding batch norm into the weights changes how they are rounded.
 Arithmetic = Literal["as_built", "folded"]
 
+Returns = Literal["scores", "logit", "probability", "label"]
+
 # The keys that a cell's id hashes as they stand. Files count by their content.
-NETWORK_IDENTITY = {"args", "entry"}
-MODEL_IDENTITY = {"normalize", "clamp", "precision"}
+NETWORK_IDENTITY = {"args", "entry", "ignore_keys"}
+MODEL_IDENTITY = {"normalize", "clamp", "precision", "resize", "logits", "returns", "classes"}
 
 _BUILT_IN = usercode.CLASSIFIERS + usercode.DENOISERS
 
@@ -55,37 +65,74 @@ def _by_name(value: Any) -> Any:
     return NORMALIZERS[one_of(NORMALIZERS).func(value)]  # type: ignore[call-arg]
 
 
+def _anchored(build: str, info: ValidationInfo) -> str:
+    """A model's file or folder starts at the sweep file, as every path does."""
+    library, _, name = build.partition(":")
+    if library in usercode.HUB_LIBRARIES and name:
+        is_folder = Path(anchor(name, info)).is_dir() or ("/" in name and hub.folder_of(build))
+        if is_folder:
+            return f"{library}:{anchor_input(name, info)}"
+    return anchor_input(build, info) if usercode.kind(build) == "exported" else build
+
+
 class Network(Section):
     build: Builder
-    args: Arguments = {}  # noqa: RUF012 (pydantic copies defaults)
-    weights: InputLocation | None = None
+    args: Arguments = Field(default={}, validate_default=True)
+    weights: Location | None = None  # a denoiser's is looked for when it is hashed
     entry: Text | None = None
+    ignore_keys: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
     allow_pickle: bool = False
     files: Annotated[tuple[InputLocation, ...], BeforeValidator(as_list)] = ()
 
     @field_validator("build")
     @classmethod
-    def _is_known(cls, build: str) -> str:
+    def _is_known(cls, build: str, info: ValidationInfo) -> str:
         if ":" not in build and (name := build.lower().replace("-", "_")) in _BUILT_IN:
             return name
-        usercode.kind(build)
-        return build
+        return _anchored(build, info)
+
+    @field_validator("args")
+    @classmethod
+    def _tells_the_noise(cls, args: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        """A diffusion model is another denoiser at each noise level."""
+        is_diffusion = "build" in info.data and usercode.kind(info.data["build"]) == "diffusers"
+        return {"sigma": "{std}", **args} if is_diffusion else args
 
     @model_validator(mode="after")
     def _uses_every_key(self) -> Self:
-        if usercode.kind(self.build) == "exported" and (self.weights or self.args):
-            raise ValueError("a .pt2 program is complete as it is: remove 'weights' and 'args'")
-        if not self.weights and (self.entry or self.allow_pickle):
-            raise ValueError("'entry' and 'allow_pickle' say how to read 'weights': add that file")
+        kind = usercode.kind(self.build)
+        if kind == "exported" and (self.weights or self.args):
+            suffix = model_files.suffix_of(self.build)
+            raise ValueError(f"a {suffix} file is complete as it is: remove 'weights' and 'args'")
+        if kind in usercode.HUB_LIBRARIES and self.weights:
+            raise ValueError(
+                f"a {kind}: model brings its own weights, and is not trained here: write yours "
+                f"with save_pretrained and name the folder, as in {kind}:./folder, or use a builder"
+            )
+        is_pickle = kind == "exported" and model_files.format_of(self.build) == "pickle"
+        if is_pickle and not self.allow_pickle:
+            raise ValueError(
+                "loading a pickle can run any code: if you trust the file, add 'allow_pickle: true'"
+            )
+        needs_weights = self.entry or self.ignore_keys or (self.allow_pickle and not is_pickle)
+        if needs_weights and not self.weights:
+            raise ValueError(
+                "'entry', 'ignore_keys' and 'allow_pickle' say how to read 'weights': add that file"
+            )
         return self
 
 
 class Model(Network):
+    weights: InputLocation | None = None
     normalize: Annotated[Normalize, BeforeValidator(_by_name)] | None = Field(
         default=None, validate_default=True
     )
     denoiser: Network | None = None
     clamp: bool = False
+    resize: Annotated[Count, Field(le=MAX_SIDE)] | None = None
+    logits: int | str | None = None
+    returns: Annotated[Returns, one_of(get_args(Returns))] = "scores"
+    classes: Several[Whole] | None = None
     precision: Annotated[Precision, one_of(get_args(Precision))] = "float32"
     noise: Several[NoiseEntry] | None = None
 
@@ -103,23 +150,42 @@ class Model(Network):
     @field_validator("build")
     @classmethod
     def _classifies(cls, build: str) -> str:
-        if build in usercode.DENOISERS:
+        if build in usercode.DENOISERS or usercode.kind(build) == "diffusers":
             raise ValueError(f"{build} is a denoiser: put it under a classifier's 'denoiser'")
         return build
 
     @field_validator("denoiser")
     @classmethod
     def _denoises(cls, denoiser: Network | None) -> Network | None:
-        if denoiser and denoiser.build in usercode.CLASSIFIERS:
+        if denoiser is None:
+            return None
+        if (
+            denoiser.build in usercode.CLASSIFIERS
+            or usercode.kind(denoiser.build) == "transformers"
+        ):
             raise ValueError(
-                f"{denoiser.build} is a classifier: use dncnn, or a builder of your own"
+                f"{denoiser.build} is a classifier: use dncnn, diffusers:NAME or your own builder"
             )
         return denoiser
+
+    @field_validator("logits", mode="before")
+    @classmethod
+    def _is_a_place_or_a_key(cls, value: Any) -> Any:
+        if not (value is None or isinstance(value, str) or (type(value) is int and value >= 0)):
+            raise ValueError("give the item of a tuple, counted from 0, or the key of a dict")
+        return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+    @field_validator("classes")
+    @classmethod
+    def _leave_a_choice(cls, classes: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if classes is not None and len(set(classes)) < 2:
+            raise ValueError("list the outputs that may vote, which are at least two")
+        return classes and tuple(sorted(set(classes)))
 
     @property
     def names_its_classes(self) -> bool:
         """Whether its outputs are matched with a dataset's classes by name, whatever the source."""
-        return self.build.startswith("transformers:")
+        return usercode.kind(self.build) == "transformers"
 
     @property
     def networks(self) -> tuple[Network, ...]:

@@ -15,6 +15,7 @@ from pyarrow import fs
 
 from raycert import locations, usercode
 from raycert.errors import InputError
+from raycert.sweep import hub
 from raycert.sweep.fields import missing
 from raycert.sweep.model import Network
 
@@ -30,7 +31,8 @@ class NamedFile(NamedTuple):
 
 def locations_of(network: Network) -> list[str]:
     in_args = (os.fspath(path) for _, path in files_in_args(network.build, network.args))
-    return list(dict.fromkeys([*network.files, *in_args]))
+    folder = hub.folder_of(network.build)
+    return list(dict.fromkeys([*network.files, *in_args, *([folder] if folder else [])]))
 
 
 def hashed(location: str) -> NamedFile:

@@ -124,7 +124,9 @@ def test_a_dataset_with_nothing_readable_is_refused():
 
 
 WARNED = {
-    "other labels": ({"model": lambda x: x.roll(1, 1)}, ["near chance"]),
+    "other labels": ({"model": lambda x: x.roll(2, 1)}, ["near chance"]),
+    "a background class": ({"model": lambda x: functional.pad(x, (1, 0))}, ["are one more than"]),
+    "labels from 1": ({"model": lambda x: x, "labels": LABELS + 1}, ["are one less than"]),
     "one favourite": (
         {"model": lambda x: x + 9 * torch.eye(5)[3]},
         ["near chance", "class 3 takes"],

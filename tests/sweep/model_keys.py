@@ -8,6 +8,11 @@ CHANGES_VOTES = {
     "model.normalize": {"normalize": "mnist"},
     "model.denoiser": {"denoiser": {"build": "a.py:build"}},
     "model.clamp": {"clamp": True},
+    "model.ignore_keys": {"ignore_keys": "criterion.*"},
+    "model.resize": {"resize": 8},
+    "model.logits": {"logits": 1},
+    "model.returns": {"returns": "logit"},
+    "model.classes": {"classes": [0, 2]},
     "model.precision": {"precision": "bfloat16"},
     "model.noise": {"noise": {"measure": "gaussian", "sigma": 1}},
 }

@@ -1,48 +1,37 @@
 """From a `build` key to a network, before any file of weights is loaded into it."""
 
 import difflib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+import torch
 from torch import nn
 
-from raycert import usercode
+from raycert import extras, model_files, usercode
 from raycert.data.seeding import seeded
 from raycert.errors import InputError
 from raycert.sampling.copying import copy_of
+from raycert.sampling.models import exported
 from raycert.sampling.models.architectures import ARCHITECTURES
-from raycert.sampling.models.exported import load_exported
+from raycert.sampling.models.libraries import (
+    diffusers,
+    lightgbm,
+    onnx,
+    pickles,
+    sklearn,
+    transformers,
+    xgboost,
+)
+from raycert.sampling.models.request import Built, Request
 from raycert.sweep.model import Normalize
 from raycert.sweep.named_files import as_reached
-
-
-@dataclass(frozen=True)
-class Request:
-    build: str
-    args: Mapping[str, Any]
-    shape: tuple[int, ...]
-    trained: bool  # whether the builder itself must bring the weights
-    digest: str | None = None
-    seed: int = 0
-
-
-class Built(NamedTuple):
-    network: nn.Module
-    normalize: Normalize | None = None  # what a hub records beside its weights
-    real_module: Callable[[str], str] = str  # see `usercode.module_beside`
 
 
 def build(request: Request) -> Built:
     """A float32 network on the CPU, the same in every process."""
     with seeded(request.seed), usercode.building(request.build):
         built = _BUILDERS[usercode.kind(request.build)](request)
-        if not isinstance(built.network, nn.Module):
-            raise InputError(
-                f"{request.build} returned a {type(built.network).__name__}: "
-                "return a torch.nn.Module"
-            )
         return built._replace(network=_unwrapped(built.network).cpu().float())
 
 
@@ -66,7 +55,8 @@ def _untrained(request: Request, other_way: str = "") -> InputError:
 
 def _built_in(request: Request) -> Built:
     if request.trained:
-        raise _untrained(request, " (a file that 'raycert train' can make)")
+        can_be_trained = request.build in usercode.CLASSIFIERS
+        raise _untrained(request, " (a file that 'raycert train' can make)" * can_be_trained)
     if len(request.shape) != 3:
         raise InputError(
             f"{request.build} takes images, but the examples have shape {request.shape}: store "
@@ -90,11 +80,7 @@ def _torchvision(request: Request) -> Built:
 
 
 def _timm(request: Request) -> Built:
-    try:
-        import timm
-    except ImportError:
-        raise InputError(f"{request.build} needs timm: pip install 'raycert[timm]'") from None
-
+    timm = extras.imported("timm", request.build)
     name = request.build.partition(":")[2]
     if ":" not in name:  # otherwise it names its own source, as in hf-hub:owner/model
         _known(request.build, timm.list_models(), name.partition(".")[0])
@@ -127,26 +113,64 @@ def _known(build: str, names: list[str], name: str) -> str:
 
 
 def _exported(request: Request) -> Built:
-    return Built(load_exported(request.build, request.digest, request.shape))
+    return _FILES[model_files.FORMATS[model_files.suffix_of(request.build)]](request)
+
+
+def _pickled(request: Request) -> Built:
+    return _adopted(pickles.unpickled(request), request)
 
 
 def _users_own(request: Request) -> Built:
     function = usercode.load(request.build, request.digest)
-    network = function(**as_reached(dict(request.args)))  # a copy: they are part of the cell
-    if (
-        not request.trained
-        and usercode.kind(request.build) == "module"
-        and isinstance(network, nn.Module)
-    ):
-        network = copy_of(network)  # it may be a cached one, and other weights are about to go in
-    return Built(network, real_module=partial(usercode.module_beside, function))
+    model = function(**as_reached(dict(request.args)))  # a copy: they are part of the cell
+    if not isinstance(model, nn.Module):
+        return _fitted(model, request)
+    if not request.trained and usercode.kind(request.build) == "module":
+        model = copy_of(model)  # it may be a cached one, and other weights are about to go in
+    return Built(model, real_module=partial(usercode.module_beside, function))
+
+
+def _fitted(model: Any, request: Request) -> Built:
+    """No file stands for what a builder's estimator has learnt, so its hash joins the tensors."""
+    digest = pickles.fitted_digest(model)  # before it is told how many threads this worker has
+    built = _adopted(model, request)
+    if not request.trained:
+        raise InputError(
+            f"{request.build} returned a {type(model).__name__}, and only torch modules are "
+            "trained here or take 'weights': remove that key, and fit or load it in the builder"
+        )
+    built.network.register_buffer("fitted", torch.tensor(list(digest), dtype=torch.uint8))
+    return built
+
+
+def _adopted(model: Any, request: Request) -> Built:
+    if isinstance(model, nn.Module):
+        return Built(model)
+    for adopt in _ESTIMATORS:
+        if built := adopt(model, request):
+            return built
+    raise InputError(
+        f"{request.build} returned a {type(model).__name__}: return a torch.nn.Module, or a "
+        "classifier of scikit-learn, XGBoost or LightGBM"
+    )
 
 
 _BUILDERS: dict[usercode.Kind, Callable[[Request], Built]] = {
     "built_in": _built_in,
     "torchvision": _torchvision,
     "timm": _timm,
+    "transformers": transformers.load,
+    "diffusers": diffusers.load,
     "exported": _exported,
     "file": _users_own,
     "module": _users_own,
 }
+_FILES: dict[model_files.Format, Callable[[Request], Built]] = {
+    "torch": exported.load,
+    "onnx": onnx.load,
+    "pickle": _pickled,
+    "xgboost": xgboost.load,
+    "lightgbm": lightgbm.load,
+}
+# Each gives None for an object that is not its library's.
+_ESTIMATORS = (xgboost.adopt, lightgbm.adopt, sklearn.adopt)

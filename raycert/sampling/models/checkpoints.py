@@ -5,7 +5,10 @@ import io
 import pickle
 import re
 import warnings
-from collections.abc import Callable, Mapping
+import zipfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,7 +20,7 @@ from raycert import usercode
 from raycert.data.files import read_bytes, reading
 from raycert.data.placeholder import Placeholder
 from raycert.errors import InputError
-from raycert.sampling.models.keys import NORMALIZER_KEYS
+from raycert.sampling.models.keys import NORMALIZER_KEYS, are_equal, is_quantised
 from raycert.sweep.model import Network
 
 _TOP = "."  # the name of the entry that is the file itself
@@ -61,6 +64,12 @@ def read_weights(
         else:
             saved = _unpickle(content, network.allow_pickle, real_module)
     except Exception as error:  # a damaged pickle can raise anything
+        if not network.allow_pickle and (protocol := _protocol(content)) > 3:
+            raise InputError(
+                f"{location} was saved with pickle protocol {protocol}, which torch cannot load "
+                "safely: save it with torch.save's default or, if you trust the file, add "
+                "'allow_pickle: true'"
+            ) from error
         raise _refusal(location, error) from error
     return _state_dict(saved, network.entry, location)
 
@@ -78,6 +87,17 @@ def _unpickle(content: bytes, trusted: bool, real_module: Callable[[str], str]) 
 
         module = SimpleNamespace(__name__="pickle", Unpickler=Unpickler, load=pickle.load)
         return torch.load(file, map_location="cpu", weights_only=False, pickle_module=module)
+
+
+def _protocol(content: bytes) -> int:
+    """Of the pickle that torch.save wrote, which starts by stating it. 0 for any other file."""
+    with (
+        suppress(zipfile.BadZipFile, StopIteration),
+        zipfile.ZipFile(io.BytesIO(content)) as archive,
+    ):
+        content = archive.read(next(n for n in archive.namelist() if n.endswith("/data.pkl")))
+    is_stated = len(content) > 1 and content[:1] == pickle.PROTO
+    return content[1] if is_stated and content[1] <= pickle.HIGHEST_PROTOCOL else 0
 
 
 def _refusal(location: str, error: Exception) -> InputError:
@@ -109,7 +129,7 @@ def _state_dict(saved: Any, entry: str | None, location: str) -> Mapping[str, An
         has_named_entries = bool(entries.keys() - {_TOP})
         remedy = choose_one if has_named_entries else "remove 'entry'"
         raise InputError(f"{location} has no entry '{entry}': {remedy}")
-    if not entry and len(entries) > 1:
+    if not entry and not all(are_equal(*pair) for pair in pairwise(entries.values())):
         raise InputError(f"{location} holds several sets of weights: {choose_one}")
     if not entries:
         raise InputError(f"{location} holds no weights: save model.state_dict() in it")
@@ -129,12 +149,11 @@ def _normalizer_in(saved: Any) -> dict[str, Tensor]:
 def _entries(saved: Any) -> dict[str, Mapping[str, Any]]:
     """Every set of weights, to two levels down."""
     found = {}
-    children = saved if isinstance(saved, Mapping) else {}
-    for key, value in children.items():
+    for key, value in _children(saved):
         if state := _weights_in(value):
             found[str(key)] = state
-        elif isinstance(value, Mapping):
-            found |= {f"{key}.{k}": state for k, v in value.items() if (state := _weights_in(v))}
+        else:
+            found |= {f"{key}.{k}": state for k, v in _children(value) if (state := _weights_in(v))}
     # Beside other entries, tensors at the top count only if they are named like a layer's.
     # The rest are such things as a random generator's state, or a list of losses.
     top = _weights_in(saved) or {}
@@ -144,10 +163,18 @@ def _entries(saved: Any) -> dict[str, Mapping[str, Any]]:
     return found
 
 
+def _children(value: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(value, list | tuple):
+        return enumerate(value)
+    return value.items() if isinstance(value, Mapping) else ()
+
+
 def _weights_in(value: Any) -> Mapping[str, Any] | None:
     if isinstance(value, nn.Module):
         value = value.state_dict()
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         return None
-    has_arrays = any(isinstance(item, Tensor) and item.ndim for item in value.values())
+    has_arrays = any(
+        is_quantised(item) or (isinstance(item, Tensor) and item.ndim) for item in value.values()
+    )
     return value if has_arrays else None  # scalars alone are scores or counters

@@ -1,14 +1,17 @@
 """The base classifier: everything between a noisy input and its logits."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
+from torch.nn import functional
 
 from raycert.errors import InputError
+from raycert.sampling.models.outputs import Outputs, tensor_in
+from raycert.sampling.models.request import Classes
 from raycert.sweep.model import NORMALIZERS, Normalize
 from raycert.work import FromHub
 
@@ -39,7 +42,7 @@ class Normalizer(nn.Module):
 
 
 class Classifier(nn.Module):
-    """Clamp, denoise, normalise, classify. Only the last is always there."""
+    """Clamp, denoise, resize, normalise, classify, read the outputs. Only the network is a must."""
 
     def __init__(
         self,
@@ -48,39 +51,50 @@ class Classifier(nn.Module):
         normalize: Normalize | None = None,
         denoiser: nn.Module | None = None,
         clamp: tuple[float, float] | None = None,
+        resize: int | None = None,
+        outputs: Outputs | None = None,
     ) -> None:
         super().__init__()
         self.clamp = clamp
         self.denoiser = denoiser
+        self.sides = None if resized(shape, resize) == shape else resized(shape, resize)[1:]
+        self.shrinks = resize is not None and resize < min(shape[1:])
         self.normalizer = None
         if normalize and normalize != NORMALIZERS["none"]:
             self.normalizer = Normalizer(normalize, shape)
         self.network = network
+        self.outputs = outputs
+        # What loading found out, for the driver and the preflight.
         self.from_hub = FromHub()
+        self.classes: Classes | None = None
+        self.doubts: tuple[str, ...] = ()
 
     def forward(self, x: Tensor) -> Tensor:
+        output = self.network_output(x)
+        return tensor_in(output) if self.outputs is None else self.outputs(output)
+
+    def network_output(self, x: Tensor) -> Any:
         if self.clamp is not None:
             x = x.clamp(*self.clamp)
         if self.denoiser is not None:
             x = tensor_in(self.denoiser(x))
+        if self.sides is not None:
+            x = functional.interpolate(x, self.sides, mode="bilinear", antialias=self.shrinks)
         if self.normalizer is not None:
             x = self.normalizer(x)
-        return tensor_in(self.network(x))
+        return self.network(x)
 
 
-def tensor_in(output: Any) -> Tensor:
-    if isinstance(output, Tensor | fx.Proxy):  # first, because a Proxy has every attribute
-        return output  # type: ignore[return-value]
-    if hasattr(output, "logits"):
-        return tensor_in(output.logits)
-    if isinstance(output, Mapping) and "logits" in output:
-        return tensor_in(output["logits"])
-    if isinstance(output, tuple | list) and output:
-        return tensor_in(output[0])
-    raise InputError(
-        f"the model returned a {type(output).__name__}: make it return a tensor, a tuple that "
-        "starts with one, or an object with .logits"
-    )
+def resized(shape: tuple[int, ...], side: int | None) -> tuple[int, ...]:
+    """The shape of an image whose shorter side has been made `side`."""
+    if side is None:
+        return shape
+    if len(shape) != 3:
+        raise InputError(
+            f"the model's 'resize' is for images, but the examples have shape {shape}: remove it"
+        )
+    channels, *sides = shape
+    return (channels, *(length * side // min(sides) for length in sides))
 
 
 def state_digest(module: nn.Module) -> str:

@@ -9,19 +9,31 @@ from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 from torch.export.passes import move_to_device_pass
 
+from raycert import model_files
 from raycert.errors import InputError
-from raycert.sampling.models.checkpoints import read_checked
-from raycert.sampling.models.classifier import tensor_in
+from raycert.sampling.models.outputs import several_outputs, tensor_in
+from raycert.sampling.models.request import Built, Request
 
+OTHER_SHAPE = (
+    "export it again for those, add 'resize' to the model, or add 'layout: as_is' to the dataset "
+    "if its axes are to stay as they are stored"
+)
 _LARGEST_BATCH = 2**31
 
 
 class Exported(nn.Module):
     """A program that takes batches of any size, whatever size it was exported for."""
 
-    def __init__(self, program: fx.GraphModule, min_batch: int, max_batch: int) -> None:
+    def __init__(
+        self,
+        program: fx.GraphModule,
+        min_batch: int,
+        max_batch: int,
+        logits: int | str | None = None,
+    ) -> None:
         super().__init__()
         self.program, self.min_batch, self.max_batch = program, min_batch, max_batch
+        self.logits = logits
         self.device = torch.device("cpu")
 
     def forward(self, x: Tensor) -> Tensor:
@@ -34,7 +46,7 @@ class Exported(nn.Module):
         if rows < self.min_batch:
             x = torch.cat([x, x[:1].expand(self.min_batch - rows, *x.shape[1:])])
         # The program's `view` calls hold only for the strides that it was traced with.
-        return tensor_in(self.program(x.contiguous()))[:rows]
+        return tensor_in(self.program(x.contiguous()), self.logits)[:rows]
 
     def _move_to(self, device: torch.device) -> None:
         """`to` moves neither the program's constants nor the devices written into its calls."""
@@ -57,31 +69,40 @@ class Exported(nn.Module):
         return self
 
 
-def load_exported(location: str, digest: str | None, shape: tuple[int, ...]) -> Exported:
-    program = _read(location, digest)
+def load(request: Request) -> Built:
+    location, shape = request.build, request.shape
+    program = _read(location, request.files()[model_files.MAIN])
     names = program.graph_signature.user_inputs
     inputs = [node.meta.get("val") for node in program.graph.nodes if node.name in names]
     traced = inputs[0] if len(inputs) == 1 else None
     if not isinstance(traced, Tensor) or not traced.ndim:
         raise InputError(f"{location} must take one tensor, a batch of inputs: export it again")
     batch, *sides = traced.shape
-    if traced.dtype != torch.float32 or not _accepts(sides, shape):
+    if traced.dtype != torch.float32 or not accepts(sides, shape):
         raise InputError(
             f"{location} takes {traced.dtype} examples of shape {tuple(sides)}, but the dataset's "
-            f"are torch.float32 of shape {shape}: export it again for those"
+            f"are torch.float32 of shape {shape}: {OTHER_SHAPE}"
         )
-    return Exported(move_to_device_pass(program, "cpu").module(), *_batch_range(program, batch))
+    module = move_to_device_pass(program, "cpu").module()
+    count = len(program.graph_signature.user_outputs)
+    is_a_guess = (
+        request.logits is None and count > 1 and program.call_spec.out_spec.type in (tuple, list)
+    )
+    return Built(
+        Exported(module, *_batch_range(program, batch), request.logits),
+        picks_output=True,
+        doubts=(several_outputs(f"a tuple of {count}"),) if is_a_guess else (),
+    )
 
 
-def _accepts(sides: list[Any], shape: tuple[int, ...]) -> bool:
+def accepts(sides: list[Any], shape: tuple[int, ...]) -> bool:
     """A side that was exported as dynamic is a symbol, not an int, and takes any length."""
     return len(sides) == len(shape) and all(
         side == length for side, length in zip(sides, shape, strict=True) if isinstance(side, int)
     )
 
 
-def _read(location: str, digest: str | None) -> ExportedProgram:
-    content = read_checked(location, digest)
+def _read(location: str, content: bytes) -> ExportedProgram:
     log = logging.getLogger("torch.export")  # it logs a traceback before it raises
     was_disabled, log.disabled = log.disabled, True
     try:

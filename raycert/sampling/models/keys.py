@@ -1,6 +1,8 @@
 """Fitting a checkpoint's keys to a network's: wrappers go, and all the rest must match."""
 
-from collections.abc import Callable, Iterable, Mapping
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import Any
 
@@ -19,8 +21,26 @@ NORMALIZER_KEYS: dict[tuple[str, str], Callable[[Tensor], Tensor]] = {
 }
 
 
+def without(saved: Mapping[str, Any], patterns: Collection[str]) -> dict[str, Any]:
+    ignored = {key for key in saved for pattern in patterns if fnmatchcase(key, pattern)}
+    return {key: value for key, value in saved.items() if key not in ignored}
+
+
 def match(saved: Iterable[str], own: Iterable[str]) -> dict[str, str]:
     """The saved key for each of a network's own, under the prefix that fits the most of them."""
+    return max(_fits(saved, own), key=len, default={})
+
+
+def are_equal(first: Any, second: Any) -> bool:
+    """Whether two tensors, or two sets of weights, hold the same."""
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return first.keys() == second.keys() and all(are_equal(first[k], second[k]) for k in first)
+    if isinstance(first, Tensor) and isinstance(second, Tensor):
+        return first.dtype == second.dtype and torch.equal(first, second)
+    return False
+
+
+def _fits(saved: Iterable[str], own: Iterable[str]) -> list[dict[str, str]]:
     own_parts = {key: _parts(key) for key in own}
     # The network may itself be wrapped, so the prefix that all its keys share is left out.
     levels = zip(*(parts[:-1] for parts in own_parts.values()), strict=False)
@@ -32,14 +52,14 @@ def match(saved: Iterable[str], own: Iterable[str]) -> dict[str, str]:
         for cut in range(len(parts)):
             if parts[cut:] in wanted:
                 fits.setdefault(parts[:cut], {})[wanted[parts[cut:]]] = key
-    return max(fits.values(), key=len, default={})
+    return list(fits.values())
 
 
 def load_into(network: nn.Module, saved: Mapping[str, Any], location: str) -> Normalize | None:
     """Load every saved tensor, or refuse. Returns the normaliser, if one was saved beside them."""
     state = network.state_dict()
     found = match(saved, state)
-    used = set(found.values())
+    used = set(found.values()) | _copies(saved, found, state)
     extra = [key for key in saved if key not in used]
     normalize = None
     if not _belong_to_layers(extra, found, network):
@@ -57,17 +77,52 @@ def load_into(network: nn.Module, saved: Mapping[str, Any], location: str) -> No
         "": wrong_shapes,
     }
     if told := [title + _some(keys) for title, keys in faults.items() if keys]:
-        raise InputError(
-            f"{location} does not fit the network ({'; '.join(told)}): check 'build' and 'args'"
-        )
+        remedy = "check 'build' and 'args'"
+        if any(map(is_quantised, saved.values())) and not any(map(is_quantised, state.values())):
+            remedy = "it is quantised, so quantise the builder's network in the same way"
+        elif not absent and not wrong_shapes:
+            remedy += (
+                ". If inference never uses those tensors, add "
+                f"'ignore_keys: {json.dumps(_patterns(extra, used))}'"
+            )
+        raise InputError(f"{location} does not fit the network ({'; '.join(told)}): {remedy}")
     for key, name in found.items():
-        if isinstance(saved[name], Tensor) and saved[name].isnan().any():
+        if _holds_nan(saved[name]):
             raise InputError(
                 f"{name} in {location} holds NaN: use a checkpoint from before training diverged"
             )
         state[key] = saved[name]
     network.load_state_dict(state)
     return normalize
+
+
+def _copies(saved: Mapping[str, Any], found: Mapping[str, str], own: Iterable[str]) -> set[str]:
+    """The keys of the same network saved again, as by a wrapper that holds it twice."""
+    whole = (fit for fit in _fits(saved, own) if fit.keys() == found.keys())
+    equal = (fit for fit in whole if all(are_equal(saved[fit[k]], saved[found[k]]) for k in fit))
+    return {name for fit in equal for name in fit.values()}
+
+
+def _patterns(extra: list[str], used: Collection[str]) -> list[str]:
+    """For each leftover key, the widest pattern that takes no key which the network uses."""
+    patterns: list[str] = []
+    for key in extra:
+        if any(fnmatchcase(key, pattern) for pattern in patterns):
+            continue
+        parts = key.split(".")
+        wide = [".".join([*parts[:end], "*"]) for end in range(1, len(parts))] + [f"*{parts[-1]}"]
+        safe = (each for each in wide if not any(fnmatchcase(name, each) for name in used))
+        patterns.append(next(safe, key))
+    return patterns
+
+
+def is_quantised(value: Any) -> bool:
+    items = value if isinstance(value, tuple) else (value,)  # a packed weight and bias
+    return any(isinstance(item, Tensor) and item.is_quantized for item in items)
+
+
+def _holds_nan(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point() and bool(value.isnan().any())
 
 
 def _parts(key: str) -> tuple[str, ...]:

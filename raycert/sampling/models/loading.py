@@ -1,5 +1,6 @@
 """From a model's entry in a sweep to its classifier."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,23 +10,51 @@ from torch import Tensor, nn
 
 from raycert import usercode
 from raycert.errors import InputError
-from raycert.sampling.models import keys
-from raycert.sampling.models.builders import Built, Request, build
+from raycert.sampling.models import doubts, keys
+from raycert.sampling.models.builders import build
 from raycert.sampling.models.checkpoints import read_weights
-from raycert.sampling.models.classifier import Classifier, state_digest
+from raycert.sampling.models.classifier import Classifier, resized, state_digest
+from raycert.sampling.models.foreign import Foreign
+from raycert.sampling.models.names import MOST_CLASSES
+from raycert.sampling.models.outputs import Outputs
+from raycert.sampling.models.request import Built, Request
 from raycert.sweep.cells import Cell, Digests
 from raycert.sweep.model import NORMALIZERS, Model, Network, Normalize
+from raycert.work import FromHub
 
 _TAKE_NUM_CLASSES = ("built_in", "torchvision", "timm")
+_FEWEST_LABELS = 128
 
 
 def load_classifier(cell: Cell) -> Classifier:
     """The cell's classifier in eval mode, made from the very bytes that its identity rests on."""
     model = cell.model
-    network, normalize = _load_network(model, cell.digests[0], cell.shape, model.normalize)
-    denoiser = _denoiser(model, cell.digests[-1], cell.shape)
-    clamp = cell.dataset.bounds if model.clamp else None
-    classifier = Classifier(network, cell.shape, normalize, denoiser, clamp)
+    request = replace(
+        _request(model, cell.digests[0], resized(cell.shape, model.resize)),
+        logits=model.logits,
+        feature_names=cell.feature_names,
+        class_names=cell.class_names,
+    )
+    built = _load_network(model, request, cell.digests[0], model.normalize)
+    _refuse_unusable(model, built)
+    denoiser = _denoiser(model, cell.digests[-1], cell.shape, cell.dataset.bounds)
+    classifier = Classifier(
+        built.network,
+        cell.shape,
+        built.normalize,
+        denoiser and denoiser.network,
+        cell.dataset.bounds if model.clamp else None,
+        model.resize,
+        _outputs(model, built, request),
+    )
+    parts = [built, denoiser] if denoiser else [built]
+    names = built.classes.names if built.classes else ()
+    classifier.from_hub = FromHub(tuple(part.commit for part in parts), names)
+    classifier.classes = built.classes
+    classifier.doubts = (
+        *(doubt for part in parts for doubt in part.doubts),
+        *doubts.of_model(model, built, cell.dataset.bounds),
+    )
     classifier.eval().requires_grad_(False)
     for part in classifier.modules():
         if getattr(part, "training", False):  # eval() has no effect if its class overrides train()
@@ -49,41 +78,91 @@ def fresh_classifier(
     kind, args = usercode.kind(model.build), model.args
     if kind == "exported":
         raise InputError(f"{model.build} is a finished program: train a model that has a builder")
-    if kind in _TAKE_NUM_CLASSES and not args.get("weights"):  # torchvision's own fix the head
-        args = {"num_classes": num_classes, **args}
-    network = build(Request(model.build, args, shape, trained=False, seed=seed)).network
-    if denoiser := _denoiser(model, Digests(None, None), shape):
-        denoiser.eval().requires_grad_(False)
-    return Classifier(network, shape, model.normalize, denoiser, bounds if model.clamp else None)
-
-
-def _denoiser(model: Model, digests: Digests, shape: tuple[int, ...]) -> nn.Module | None:
-    if model.denoiser is None:
-        return None
-    network, normalize = _load_network(model.denoiser, digests, shape, None)
-    if normalize:
+    if model.returns == "label":
         raise InputError(
-            f"{model.denoiser.weights or model.denoiser.build} comes with a normaliser, but a "
+            "a model that returns labels has no gradients: train one that gives scores"
+        )
+    if kind in _TAKE_NUM_CLASSES and not args.get("weights"):  # torchvision's own fix the head
+        args = {"num_classes": num_classes if model.returns == "scores" else 1, **args}
+    request = Request(model.build, args, resized(shape, model.resize), trained=False, seed=seed)
+    built = build(request)
+    denoiser = _denoiser(model, Digests(None, None), shape, bounds)
+    return Classifier(
+        built.network,
+        shape,
+        model.normalize,
+        denoiser and denoiser.network.eval().requires_grad_(False),
+        bounds if model.clamp else None,
+        model.resize,
+        _outputs(model, built, request),
+    )
+
+
+def _refuse_unusable(model: Model, built: Built) -> None:
+    if usercode.kind(model.build) == "transformers" and built.normalize is None:
+        raise InputError(
+            f"{model.build} has no image processor that tells its normalisation: add 'normalize'"
+        )
+    if isinstance(built.network, Foreign) and model.precision != "float32" and not model.denoiser:
+        raise InputError(
+            f"{model.build} runs outside torch, in the precision that it was saved with: remove "
+            "'precision'"
+        )
+
+
+def _outputs(model: Model, built: Built, request: Request) -> Outputs:
+    returns = built.returns or model.returns
+    if model.returns not in ("scores", returns):
+        raise InputError(f"{model.build} is known to return a {returns}: remove 'returns'")
+    if model.classes and returns != "scores":
+        raise InputError(
+            f"'classes' chooses among scores, but {model.build} returns a {returns}: remove it"
+        )
+    logits = None if built.picks_output else model.logits
+    if built.classes is None:
+        # Nothing says how many labels there are. Room for this many costs less than the noise.
+        room = min(MOST_CLASSES, max(_FEWEST_LABELS, math.prod(request.shape)))
+        return Outputs(logits, returns, model.classes, room)
+    places = built.classes.places
+    named = len(request.class_names or ()) if built.classes.are_matched_by_name else 0
+    return Outputs(logits, returns, model.classes, len(places), places, max(named, max(places) + 1))
+
+
+def _denoiser(
+    model: Model, digests: Digests, shape: tuple[int, ...], bounds: tuple[float, float]
+) -> Built | None:
+    if (spec := model.denoiser) is None:
+        return None
+    if usercode.kind(spec.build) == "diffusers" and bounds != (0, 1):
+        raise InputError(f"{spec.build} takes images from 0 to 1: rescale the data to those bounds")
+    built = _load_network(spec, _request(spec, digests, shape), digests, None)
+    if built.normalize:
+        raise InputError(
+            f"{spec.weights or spec.build} comes with a normaliser, but a "
             "denoiser takes inputs as they are: build both into one module of your own"
         )
-    return network
+    return built
+
+
+def _request(spec: Network, digests: Digests, shape: tuple[int, ...]) -> Request:
+    return Request(
+        spec.build, spec.args, shape, trained=spec.weights is None, digest=digests.source
+    )
 
 
 def _load_network(
-    spec: Network, digests: Digests, shape: tuple[int, ...], stated: Normalize | None
-) -> tuple[nn.Module, Normalize | None]:
+    spec: Network, request: Request, digests: Digests, stated: Normalize | None
+) -> Built:
     """A network with its weights, and the normaliser that goes in front of it."""
-    request = Request(
-        spec.build, spec.args, shape, trained=spec.weights is None, digest=digests.source
-    )
     built = build(request)
     if spec.weights is None:
-        return built.network, stated or built.normalize
-    saved = read_weights(spec, digests.weights, built.real_module)
+        return built._replace(normalize=stated or built.normalize)
+    saved = keys.without(read_weights(spec, digests.weights, built.real_module), spec.ignore_keys)
     network = _with_saved_classes(built, request, saved)
     with usercode.reporting(spec.build):
         saved_normalize = keys.load_into(network, saved, spec.weights)
-    return network, _chosen_normalizer(stated, saved_normalize, spec.weights)
+    normalize = _chosen_normalizer(stated, saved_normalize, spec.weights)
+    return built._replace(network=network, normalize=normalize)
 
 
 def _with_saved_classes(built: Built, request: Request, saved: Mapping[str, Any]) -> nn.Module:

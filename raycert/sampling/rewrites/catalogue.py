@@ -29,11 +29,20 @@ class Rewrite:
     arithmetic: Arithmetic = "folded"
 
 
+class NothingToFold(Exception):
+    """The rewrite does not apply to this model, which is no failure."""
+
+
 def _with_layers(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) -> Forward:
+    kinds = {type(part) for part in module.modules()}
+    if nn.Conv2d not in kinds:
+        raise NothingToFold
     folded = fold(module, layer, dtype)
-    if not any(isinstance(part, layer) for part in folded.modules()):
-        raise LookupError("the model has no convolution that can be folded")
-    return folded
+    if any(isinstance(part, layer) for part in folded.modules()):
+        return folded
+    if nn.BatchNorm2d not in kinds:
+        raise NothingToFold
+    raise LookupError("torch.fx cannot trace its convolutions")
 
 
 def _unchanged(module: nn.Module, dtype: torch.dtype) -> Forward:

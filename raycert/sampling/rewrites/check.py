@@ -28,11 +28,15 @@ class Check:
         spread = gap(self._expected.roll(1, 0), self._expected)
         self.can_tell = is_steady and 2 * self._tolerance + 25 * CLOSE < spread < math.inf
 
-    def passes(self, forward: Forward, batch_size: int) -> bool:
-        """Whether full and short batches give the model's logits, and NaN still comes through."""
+    def agrees(self, forward: Forward, batch_size: int) -> bool:
+        """Whether full and short batches give the model's logits."""
         rows = torch.arange(max(batch_size, len(self._noisy)) + 2) % len(self._noisy)
         batches = [forward(self._noisy[batch]).clone() for batch in rows.split(batch_size)]
-        if not gap(torch.cat(batches), self._expected[rows]) <= self._tolerance:
+        return gap(torch.cat(batches), self._expected[rows]) <= self._tolerance
+
+    def passes(self, forward: Forward, batch_size: int) -> bool:
+        """Whether a rewrite `agrees`, and NaN still comes through it."""
+        if not self.agrees(forward, batch_size):
             return False
         spoilt = self._noisy[: min(2, batch_size)].clone()
         spoilt[0].view(-1)[spoilt[0].numel() // 2] = math.nan

@@ -45,9 +45,12 @@ def _fold_parts(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) 
         conv = _called(node, nn.Conv2d)
         if conv and conv.padding_mode == "zeros" and not isinstance(conv.padding, str):
             _fold_chain(traced, node, conv, layer, dtype)
+    _reorder_before_views(traced)
     _mark_owned_residuals(traced, layer)
     traced.delete_all_unused_submodules()
     traced.recompile()
+    # Each graph has a class of its own, whose call prints a traceback before it raises.
+    type(traced).__call__ = nn.Module.__call__  # type: ignore[method-assign]
     return traced.eval()
 
 
@@ -80,6 +83,13 @@ def _fold_chain(
         chain[-1].replace_all_uses_with(traced.graph.call_module(name, tuple(inputs)))
     for replaced in reversed(chain):
         traced.graph.erase_node(replaced)
+
+
+def _reorder_before_views(traced: fx.GraphModule) -> None:
+    """Folded layers put the channels last in memory, and `view` cannot flatten that."""
+    for node in traced.graph.find_nodes(op="call_method", target="view"):
+        with traced.graph.inserting_before(node):
+            node.update_arg(0, traced.graph.call_method("contiguous", node.args[:1]))
 
 
 def _mark_owned_residuals(traced: fx.GraphModule, layer: type[FoldedConv]) -> None:
