@@ -106,7 +106,7 @@ def refuse_unsound(
     chosen = [inputs[at % len(inputs)].x for at in range(2 * count)]
     if _gives_labels(sampler):
         count = max(count, min(_LABELS_TO_COMPARE, block_rows(inputs[0].x.numel())))
-        # The others are all one example, so that a batch's statistics move far.
+        # The others are all one example, as in sampling, so a batch's statistics differ widely.
         chosen = [inputs[at % len(inputs)].x for at in range(count)] + [inputs[0].x] * count
     clean = torch.stack(chosen).view(-1, *sampler.shape)
     # The checks need finite logits to compare, which a rare draw may deny.
@@ -115,6 +115,8 @@ def refuse_unsound(
         if sampler.reference(both).isfinite().all():
             rows, others = both.split(count)
             _refuse_dependent_votes(sampler, rows, others, sampler.reference(rows))
+            if _gives_labels(sampler):
+                _refuse_dependent_votes(sampler, others, rows, sampler.reference(others))
             return inputs
     raise CellError(f"the model keeps giving non-finite logits: {_NON_FINITE_REMEDY}")
 

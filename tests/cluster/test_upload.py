@@ -17,6 +17,7 @@ from raycert.driver.planning import make_plan
 from raycert.sweep.reader import read_sweep
 from tests import runs
 from tests.cluster import rig
+from tests.onnx_files import save_linear
 from tests.projects import Project
 
 ALL = {"data.npz", "layers.py", "model.py", "w_0.10.safetensors", "w_0.20.safetensors"}
@@ -219,3 +220,14 @@ def test_the_files_that_a_builder_reads_travel(tmp_path, monkeypatch):
     there = plan_on_the_cluster(upload, clinic.folder, monkeypatch)
     assert {file.name for file in there.cells[0].files} == {name.split("/")[-1] for name in named}
     assert raycert.submit(there.sweep, inline=True).accuracy == here.accuracy
+
+
+def test_a_models_external_weights_and_saved_folder_travel(sweep, project, monkeypatch):
+    save_linear(project / "m.onnx", np.eye(4), external="m.data")
+    (project / "vit").mkdir()
+    (project / "vit/config.json").write_text("{}")
+    builds = {"shipped": "m.onnx", "own": "transformers:vit", "hub": "transformers:owner/name"}
+    file = sweep(models={name: {"build": build} for name, build in builds.items()})
+    upload = Upload(file)
+    assert names(upload, project) == {"data.npz", "m.onnx", "m.data", "vit/config.json"}
+    assert_same_plan(file, upload, project, monkeypatch)

@@ -170,6 +170,17 @@ def test_rounding_that_varies_with_the_batch_decides_no_vote(logits):
     assert first == second
 
 
+def test_a_model_that_ties_often_and_exactly_is_not_asked_twice_for_each_tie():
+    sizes = []
+
+    def forest(x):  # a tie in about one draw of thirty
+        sizes.append(len(x))
+        return sign((12 * x).round())
+
+    sample(forest, [Piece(0, 0, 0, 30_000)], batch_size=1000)
+    assert sizes.count(2) < 30
+
+
 def test_ties_go_to_the_lowest_class():
     assert votes(sample(torch.zeros_like, PIECES[1:2])) == {PIECES[1]: {0: 1100}}
 

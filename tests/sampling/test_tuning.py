@@ -83,8 +83,16 @@ def test_a_busy_moment_does_not_hand_the_win_to_a_slower_rewrite(bench):
 )
 def test_a_faulty_rewrite_is_dropped(bench, fault):
     bench.offer(faulty=bench.costing(quick, fault))
-    assert bench.tuned().engine.name == "as built"
-    assert bench.built == ["faulty"]
+    engine = bench.tuned().engine
+    assert (engine.name, bench.built) == ("as built", ["faulty"])
+    assert engine.setback.startswith(("'faulty' gave other logits", "'faulty' failed at"))
+
+
+def test_the_batch_is_tuned_for_a_model_that_no_rewrite_could_be_held_to(bench):
+    sampler = Sampler(Function(bench.costing(lambda rows: 1e-3, torch.zeros_like)), (D,))
+    sampler.tune(torch.zeros(D), NOISE, 10**6 // 2)
+    assert (sampler.engine.name, sampler.engine.setback) == ("as built", None)
+    assert sampler.engine.pace.batch_size > 64
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])

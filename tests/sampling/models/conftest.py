@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from raycert.sampling.models import load_classifier
@@ -7,14 +9,14 @@ from raycert.sweep.sweep import Sweep
 
 @pytest.fixture
 def cell_of(tmp_path):
-    def cell(shape=(3, 32, 32), bounds=(0, 1), **model):
+    def cell(shape=(3, 32, 32), bounds=(0, 1), features=None, names=None, **model):
         sweep = Sweep(
             output=tmp_path / "run",
             dataset={"path": tmp_path / "unused.npz", "bounds": bounds},
             models={"model": model},
             noise={"measure": "gaussian", "sigma": 0.25},
         )
-        return cells(sweep, shape)[0]
+        return replace(cells(sweep, shape)[0], feature_names=features, class_names=names)
 
     return cell
 

@@ -210,3 +210,71 @@ def test_a_layers_own_mean_and_std_are_no_normaliser(net, reload):
     saved = net.state_dict() | {"3.calibration.mean": MEAN, "3.calibration.std": STD}
     with pytest.raises(InputError, match=r"only in the file: 3\.calibration"):
         reload(saved)
+
+
+@pytest.mark.parametrize(
+    ("extra", "patterns"),
+    [
+        ({"criterion.weight": torch.ones(5), "criterion.inner.bias": torch.ones(5)}, "criterion.*"),
+        ({"m.total_ops": torch.zeros(1), "m.0.total_ops": torch.zeros(1)}, "*total_ops"),
+        ({"n_averaged": torch.tensor(7)}, "*n_averaged"),
+    ],
+)
+def test_tensors_that_inference_never_uses_load_with_the_keys_that_are_suggested(
+    reload, net, extra, patterns
+):
+    saved = under("m.", net.state_dict()) | extra
+    with pytest.raises(InputError) as refusal:
+        reload(saved)
+    assert f"""'ignore_keys: ["{patterns}"]'""" in str(refusal.value)
+    assert torch.equal(reload(saved, ignore_keys=patterns)(X), net(X))
+
+
+def test_ignoring_a_tensor_that_the_network_has_is_refused(reload, net):
+    with pytest.raises(InputError, match=r"only in the network: 3\.weight") as refusal:
+        reload(net.state_dict(), ignore_keys="3.*")
+    assert "ignore_keys" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda state: [state, {"epoch": 7}],
+        lambda state: {"saved": (3, state)},
+        lambda state: {"model": state, "best": dict(state)},
+        lambda state: under("net.", state) | under("attack.net.", state),
+    ],
+)
+def test_weights_in_a_list_or_saved_twice_are_found(reload, net, wrap):
+    assert torch.equal(reload(wrap(net.state_dict()))(X), net(X))
+
+
+def test_of_two_networks_that_differ_the_user_chooses(reload, net):
+    other = eval(NET).state_dict()
+    with pytest.raises(InputError, match="set 'entry' to one of 0, 1"):
+        reload([other, net.state_dict()])
+    assert torch.equal(reload([other, net.state_dict()], entry=1)(X), net(X))
+    both = under("student.", other) | under("teacher.", net.state_dict())
+    with pytest.raises(InputError, match="only in the file: teacher"):
+        reload(both)
+    assert torch.equal(reload(both, ignore_keys="student.*")(X), net(X))
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_newer_pickle_protocol_is_named(reload, net, zipped):
+    def save(saved, path):
+        torch.save(saved, path, pickle_protocol=4, _use_new_zipfile_serialization=zipped)
+
+    with pytest.raises(InputError, match=r"pickle protocol 4.*allow_pickle"):
+        reload(net.state_dict(), save)
+    assert torch.equal(reload(net.state_dict(), save, allow_pickle=True)(X), net(X))
+
+
+@pytest.mark.filterwarnings("ignore")  # torch is retiring it
+def test_a_quantised_checkpoint_loads_into_a_quantised_network_alone(reload):
+    plain = "nn.Sequential(nn.Flatten(), nn.Linear(12, 5))"
+    build = f"torch.ao.quantization.quantize_dynamic({plain})"
+    quantised = eval(build)
+    assert torch.equal(reload(quantised.state_dict(), build=build)(X), quantised(X))
+    with pytest.raises(InputError, match="it is quantised"):
+        reload(quantised.state_dict(), build=plain)

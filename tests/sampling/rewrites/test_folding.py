@@ -162,3 +162,16 @@ def test_nan_is_not_lost_in_a_relu(folded):
     x[1, 0, 4, 4] = torch.nan
     assert model(x).isnan().any(1).tolist() == [False, True, False]
     folded(model, x)
+
+
+def test_a_model_that_flattens_with_view_is_folded(folded):
+    model = randomized(Wired(lambda m, x: m.a(x).relu().view(x.size(0), -1)))
+    kinds, layer = folded(model, images())
+    assert kinds[layer] == 1
+
+
+def test_a_graph_that_fails_prints_nothing(capsys):
+    rewritten = fold(Wired(lambda m, x: m.a(x).view(7)).eval(), layers.FoldedConv, torch.float32)
+    with pytest.raises(RuntimeError, match="invalid for input"):
+        rewritten(images())
+    assert capsys.readouterr().err == ""

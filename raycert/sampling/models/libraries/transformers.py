@@ -13,11 +13,13 @@ from raycert.sampling.models.names import classes_of_hub
 from raycert.sampling.models.request import Built, Request
 from raycert.sweep.model import Normalize
 
+_ODD_SIDE = 37  # that no model is made for
+
 
 class _Recipe(NamedTuple):
     normalize: Normalize
     is_bgr: bool
-    side: int
+    side: int  # 0 for a processor that does not resize
 
 
 class _Reversed(nn.Module):
@@ -78,7 +80,7 @@ def _recipe(library: Any, source: hub.Source, trusted: Any) -> _Recipe | None:
         )
     except (OSError, ValueError):
         return None
-    images = [Image.new("RGB", (64, 64), colour) for colour in ("black", "white", "red")]
+    images = [Image.new("RGB", (_ODD_SIDE, _ODD_SIDE), colour) for colour in ("black", "white", "red")]
     pixels = processor(images, return_tensors="pt")["pixel_values"].double()
     black, white, red = pixels[..., pixels.shape[2] // 2, pixels.shape[3] // 2]
     std = 1 / (white - black)
@@ -91,4 +93,5 @@ def _recipe(library: Any, source: hub.Source, trusted: Any) -> _Recipe | None:
         # So that the processor's own rounding does not reach the cell's id.
         return tuple(float(f"{value:.5g}") + 0.0 for value in values.tolist())
 
-    return _Recipe(Normalize(mean=rounded(mean), std=rounded(std)), is_bgr, min(pixels.shape[2:]))
+    side = 0 if min(pixels.shape[2:]) == _ODD_SIDE else min(pixels.shape[2:])
+    return _Recipe(Normalize(mean=rounded(mean), std=rounded(std)), is_bgr, side)
