@@ -39,6 +39,7 @@ def page(tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     for name, text in FILES.items():
         Path(name).write_text(text)
+    shutil.copy(ROOT / "jobs/resnet.py", ".")
 
 
 def edit(name, old, new):
@@ -59,7 +60,7 @@ def submit(name, n=8, alpha=0.001):
 def test_the_page_has_no_example_that_is_not_run_here():
     assert PAGE.count("```") == 2 * len(FILES)
     sweeps = {f"{name}.yaml" for name in ("own", "denoised", "sensors", "photos", "table")}
-    assert FILES.keys() == sweeps | {"resnet.py", "export.py", "table.py"}
+    assert FILES.keys() == sweeps | {"export.py", "table.py"}
 
 
 def test_a_builder_file_on_an_npz():
