@@ -30,6 +30,8 @@ from raycert.work import CellError
 log = logging.getLogger(__name__)
 
 _LARGEST_BATCH = 2**14
+# Short rows may come in larger batches: each call of a forest costs as much as thousands of them.
+_MOST_SHORT_ROWS, _MOST_VALUES_OF_SHORT_ROWS = 2**16, 2**23
 _FEWEST_DRAWS = 500  # checking and timing a rewrite takes about a hundred
 _SEARCH_SHARE = 0.05  # of the work ahead, for each search of a batch size
 _GAIN = 1.02  # a smaller one is noise
@@ -86,7 +88,8 @@ class Tuner:
         self._module = module
         self._dtype = dtype
         self._searches = batch_size is None
-        self._largest = batch_size or _LARGEST_BATCH
+        short_rows = min(_MOST_SHORT_ROWS, _MOST_VALUES_OF_SHORT_ROWS // d)
+        self._largest = batch_size or max(_LARGEST_BATCH, short_rows)
         self._known = known
         self._all: Sequence[Rewrite] = REWRITES.get(device.type, ())
         self._setback: str | None = None

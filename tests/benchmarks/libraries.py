@@ -1,7 +1,7 @@
 """Draws a second on one CPU core, against a library's own loop at its best batch size.
 
-Each loop draws NumPy's float32 noise, predicts and counts. The contenders take turns, and each
-keeps its best round. Times are the process's CPU time. It fails below 85%.
+Each loop draws NumPy's float32 noise, predicts and counts. The two take turns, and the share is
+the median of the rounds'. Times are the process's CPU time. It fails below 85%.
 """
 
 import argparse
@@ -51,7 +51,7 @@ def onnx_resnet20(folder):
     def predict(rows):
         return session.run(None, {"x": rows})[0].argmax(1)
 
-    return {"build": file}, x, predict, (1, 4, 16, 64, 256), 768
+    return {"build": file}, x, predict, (1, 4, 16, 64, 256), 512
 
 
 def own_rate(predict, x, batch_size, draws):
@@ -72,20 +72,18 @@ def compare(make, folder, rounds):
     sweep = Sweep(output=folder / "run", dataset={"path": folder}, models={"m": entry}, noise=noise)
     sampler = Sampler(load_classifier(*cells(sweep, tuple(x.shape))), x.shape, copy=False)
     sampler.tune(x, NOISE, 100 * draws)
-    rates = [
-        [raycert_rate(sampler, x, draws), *(own_rate(predict, x, size, draws) for size in sizes)]
-        for _ in range(rounds)
-    ]
-    ours, *theirs = np.max(rates, axis=0)
-    own = f"{max(theirs):,.0f} (batch {sizes[np.argmax(theirs)]:,})"
-    share, batch = ours / max(theirs), sampler.engine.pace.batch_size
+    best = max(sizes * 2, key=lambda size: own_rate(predict, x, size, draws))
+    rates = [(raycert_rate(sampler, x, draws), own_rate(predict, x, best, draws)) for _ in range(rounds)]
+    ours, theirs = np.median(rates, axis=0)
+    share = np.median([one / other for one, other in rates])
+    own, batch = f"{theirs:,.0f} (batch {best:,})", sampler.engine.pace.batch_size
     print(f"| {make.__name__} | {own} | {ours:,.0f} (batch {batch:,}) | {share:.0%} |", flush=True)
     return share
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     rounds = parser.parse_args().rounds
     torch.set_num_threads(1)
     print("| model | own loop | raycert | share |\n| --- | --- | --- | --- |")

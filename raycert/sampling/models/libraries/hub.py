@@ -1,6 +1,7 @@
 """Fetching from the Hugging Face hub, whose cache keeps one copy of each file on a node."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,13 +76,14 @@ def fetching(request: Request) -> Iterator[None]:
 
 @contextmanager
 def quietly(library: Any) -> Iterator[None]:
-    """Without the library's bars and reports, which would break up the submit's own lines."""
+    """Without the library's bars and warnings, which would break up the submit's own lines."""
     log = library.utils.logging
     level, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
     log.set_verbosity_error()
     log.disable_progress_bar()
     try:
-        yield
+        with warnings.catch_warnings(action="ignore"):
+            yield
     finally:
         log.set_verbosity(level)
         if had_bars:
