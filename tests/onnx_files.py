@@ -26,5 +26,7 @@ def save_linear(path, weight, bias=0, batch="n", outputs=("scores",), external=N
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
     if external:
         (path.parent / external).unlink(missing_ok=True)  # or it is appended to
-    onnx.save(model, path, save_as_external_data=bool(external), location=external, size_threshold=0)
+    onnx.save(
+        model, path, save_as_external_data=bool(external), location=external, size_threshold=0
+    )
     return path

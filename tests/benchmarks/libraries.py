@@ -33,7 +33,13 @@ def forest(folder):
     joblib.dump(model, folder / "forest.joblib")
     doubtful = x[2000:][np.abs(model.predict_proba(x[2000:])[:, 1] - 0.5).argmin()]
     entry = {"build": folder / "forest.joblib", "allow_pickle": True}
-    return entry, torch.tensor(doubtful).float(), model.predict, (1024, 4096, 16_384, 65_536), 65_536
+    return (
+        entry,
+        torch.tensor(doubtful).float(),
+        model.predict,
+        (1024, 4096, 16_384, 65_536),
+        65_536,
+    )
 
 
 def onnx_resnet20(folder):
@@ -73,7 +79,9 @@ def compare(make, folder, rounds):
     sampler = Sampler(load_classifier(*cells(sweep, tuple(x.shape))), x.shape, copy=False)
     sampler.tune(x, NOISE, 100 * draws)
     best = max(sizes * 2, key=lambda size: own_rate(predict, x, size, draws))
-    rates = [(raycert_rate(sampler, x, draws), own_rate(predict, x, best, draws)) for _ in range(rounds)]
+    rates = [
+        (raycert_rate(sampler, x, draws), own_rate(predict, x, best, draws)) for _ in range(rounds)
+    ]
     ours, theirs = np.median(rates, axis=0)
     share = np.median([one / other for one, other in rates])
     own, batch = f"{theirs:,.0f} (batch {best:,})", sampler.engine.pace.batch_size

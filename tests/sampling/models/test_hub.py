@@ -154,7 +154,9 @@ def test_the_denoiser_gives_the_schedulers_estimate_at_each_noises_step(tmp_path
     sweep = Sweep(
         output=tmp_path / "run",
         dataset={"path": tmp_path / "unused.npz"},
-        models={"m": {"build": "torch.nn:Flatten", "denoiser": {"build": f"diffusers:{tmp_path}/ddpm"}}},
+        models={
+            "m": {"build": "torch.nn:Flatten", "denoiser": {"build": f"diffusers:{tmp_path}/ddpm"}}
+        },
         noise={"measure": "gaussian", "sigma": [0.25, 0.5]},
     )
     found = cells(sweep, (3, 8, 8))

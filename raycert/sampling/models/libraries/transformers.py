@@ -80,7 +80,9 @@ def _recipe(library: Any, source: hub.Source, trusted: Any) -> _Recipe | None:
         )
     except (OSError, ValueError):
         return None
-    images = [Image.new("RGB", (_ODD_SIDE, _ODD_SIDE), colour) for colour in ("black", "white", "red")]
+    images = [
+        Image.new("RGB", (_ODD_SIDE, _ODD_SIDE), colour) for colour in ("black", "white", "red")
+    ]
     pixels = processor(images, return_tensors="pt")["pixel_values"].double()
     black, white, red = pixels[..., pixels.shape[2] // 2, pixels.shape[3] // 2]
     std = 1 / (white - black)
