@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -123,10 +124,11 @@ def _pickled(request: Request) -> Built:
 def _users_own(request: Request) -> Built:
     function = usercode.load(request.build, request.digest)
     model = function(**as_reached(dict(request.args)))  # a copy: they are part of the cell
+    may_be_cached = usercode.kind(request.build) == "module"
     if not isinstance(model, nn.Module):
-        return _fitted(model, request)
-    if not request.trained and usercode.kind(request.build) == "module":
-        model = copy_of(model)  # it may be a cached one, and other weights are about to go in
+        return _fitted(deepcopy(model) if may_be_cached else model, request)
+    if may_be_cached and not request.trained:
+        model = copy_of(model)  # other weights are about to go in
     return Built(model, real_module=partial(usercode.module_beside, function))
 
 

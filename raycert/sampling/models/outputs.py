@@ -62,10 +62,10 @@ class Outputs(nn.Module):
     def refuse_other_values(self, output: Any) -> None:
         """In sampling, these give non-finite scores: looking at them would make a GPU wait."""
         values = tensor_in(output, self.logits)
-        strange = values.isfinite().view(-1) & self._scores(values).isnan().any(1)
+        strange = values.isfinite().flatten() & self._scores(values).isnan().any(1)
         if not strange.any():
             return
-        value = f"{float(values.view(-1)[strange][0]):g}"
+        value = f"{float(values.flatten()[strange][0]):g}"
         if self.returns == "probability":
             raise InputError(
                 f"the model gave {value}, which is no probability: try 'returns: logit'"
@@ -89,7 +89,7 @@ class Outputs(nn.Module):
                 yield several_outputs(f"a tuple, in which {listed}")
         if self.returns == "logit":
             values = tensor_in(output, self.logits)
-            if len(values.view(-1)) >= 16 and ((values >= 0) & (values <= 1)).all():
+            if len(values.flatten()) >= 16 and ((values >= 0) & (values <= 1)).all():
                 yield (
                     "every output lies from 0 to 1, and a logit above 0 votes for class 1: if the "
                     "model ends in a sigmoid, set 'returns: probability'"

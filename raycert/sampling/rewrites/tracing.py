@@ -1,5 +1,6 @@
 """Trace a module so that its graph overwrites exactly the tensors that the module does."""
 
+import logging
 import operator
 from functools import partialmethod
 from typing import Any
@@ -32,10 +33,14 @@ def trace(module: nn.Module) -> fx.GraphModule | None:
     """The module as a graph, or None where a graph would not do what it does."""
     if is_altered(module):
         return None
+    logged_from = logging.root.manager.disable
+    logging.disable(logging.WARNING)  # libraries take a stand-in for a user's mistake, and say so
     try:
         graph = _Tracer().trace(module)
     except Exception:  # code that branches on its input fails in any number of ways
         return None
+    finally:
+        logging.disable(logged_from)
     # A tensor that each call makes afresh would become one tensor, shared by all calls.
     if any("_tensor_constant" in str(node.target) for node in graph.find_nodes(op="get_attr")):
         return None

@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 import torch
 import xgboost
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -146,15 +148,19 @@ def test_what_a_builders_estimator_has_learnt_is_in_its_identity(load, builder, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("by_column", [False, True])
-def test_a_pipeline_converted_to_onnx_votes_alike(votes, tmp_path, by_column):
+@pytest.mark.parametrize(
+    ("by_column", "wrap", "options"),
+    [(False, clone, {"zipmap": False}), (True, clone, {}), (False, OneVsRestClassifier, {})],
+)
+def test_a_pipeline_converted_to_onnx_votes_alike(votes, tmp_path, by_column, wrap, options):
     from skl2onnx import to_onnx
 
     table = TABLE.rename(columns={"net income": "income"}).astype(np.float32)
     scaled = make_column_transformer((StandardScaler(), [0, 1, 2]))
     data = table if by_column else X[:, ::-1]
-    model = make_pipeline(scaled, LogisticRegression()).fit(data, WORDS[THREE])
-    (tmp_path / "m.onnx").write_bytes(to_onnx(model, data[:1]).SerializeToString())
+    model = make_pipeline(scaled, wrap(LogisticRegression())).fit(data, WORDS[THREE])
+    converted = to_onnx(model, data[:1], options={id(model[-1]): options})
+    (tmp_path / "m.onnx").write_bytes(converted.SerializeToString())
     names = ("none", "high", "low")
     found = votes("m.onnx", features=tuple(table.columns[::-1]), names=names)
     assert (np.array(names)[found] == model.predict(data)).all()

@@ -38,7 +38,7 @@ def load(request: Request) -> Built:
     inputs, outputs = session_on(None).get_inputs(), session_on(None).get_outputs()
     feed, output = _feed(inputs, request), _chosen(outputs, request)
     fixed_batch = inputs[0].shape[0] if inputs[0].shape else None
-    gives_labels = output.type not in _FLOATS and len(output.shape) <= 1
+    gives_labels = output.type not in _FLOATS and output.shape[1:] in ([], [1])
     classes = _class_labels(model_files.read_onnx(request.build, files[model_files.MAIN]))
     if output.type == _TEXT and not classes:
         classes = _datasets_classes(request)
@@ -121,9 +121,17 @@ def _chosen(outputs: list[Any], request: Request) -> Any:
 
 
 def _class_labels(model: Any) -> list[Any]:
-    """The classes of an estimator that was converted from scikit-learn."""
-    for node in model.graph.node:
-        for attribute in node.attribute:
+    """The classes of an estimator that was converted from scikit-learn.
+
+    They are on the node that gives its labels or its table of probabilities. Other nodes, such
+    as an ensemble's members, may have classes of their own.
+    """
+    makers = {name: node for node in model.graph.node for name in node.output}
+    for output in model.graph.output:
+        node = makers.get(output.name)
+        while node is not None and node.op_type in ("Identity", "Cast"):
+            node = makers.get(node.input[0])
+        for attribute in node.attribute if node is not None else ():
             if attribute.name.startswith("classlabels_"):
                 return [text.decode() for text in attribute.strings] or list(attribute.ints)
     return []
