@@ -70,6 +70,7 @@ def said(*arguments, exit_code=0):
     return " ".join(result.output.split())
 
 
+@pytest.mark.slow
 def test_a_classifier_that_reads_low_bits_gets_a_false_radius_only_without_levels(tmp_path):
     image = np.random.default_rng(0).integers(1, 250, 256, dtype=np.uint8)
     project = Project(tmp_path, w=image.tolist(), model=LOW_BITS)
@@ -119,6 +120,7 @@ def test_split_needs_bounds_of_0_and_1(tmp_path):
     assert "dataset.bounds: split noise needs [0, 1]" in said("plan", project.file, exit_code=2)
 
 
+@pytest.mark.slow
 def test_a_stray_input_off_the_grid_fails_alone(tmp_path):
     project = eight_bits(tmp_path, EXACT)
     x = np.tile(project.x, (30, 1)).astype(np.float32) / 255
@@ -159,6 +161,7 @@ def test_split_counts_each_vote_once_and_its_radius_is_the_distance_to_the_flip(
     assert steps[100:156] == pytest.approx(to_flip[100:156])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [EXACT, {"measure": "split", "std": 3.5}], ids=["exact", "split"])
 def test_votes_do_not_depend_on_the_batch_or_on_the_spelling_of_the_grid(tmp_path, noise):
     project = eight_bits(tmp_path, noise)
@@ -188,6 +191,7 @@ def test_tables_name_the_grid(original, form):
     assert ON_THE_GRID not in said("report", original, "--format", form, "--levels", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("figure", ["curves", "envelope", "p_lower"])
 def test_figures_can_show_unanimous_exact_votes(original, tmp_path, figure):
     assert max(open_run(original).certificates["p_lower"].to_pylist()) == 1
@@ -196,6 +200,7 @@ def test_figures_can_show_unanimous_exact_votes(original, tmp_path, figure):
     assert plot.read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.slow
 def test_the_page_names_the_grid(original, tmp_path):
     said("report", original, "--norm", "l1", "--html", tmp_path / "page.html")
     assert ON_THE_GRID in (tmp_path / "page.html").read_text()
@@ -222,6 +227,7 @@ def test_logs_carry_the_grid_and_the_certainty(original, tmp_path):
     assert ("at least 74.1%" in told, ON_THE_GRID in told) == (True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("noise", "precision", "repeats"),
     [(EXACT, "float32", True), (EXACT, "bfloat16", False), (SPLIT, "bfloat16", True)],
@@ -233,6 +239,7 @@ def test_verify_replays_another_devices_noise(tmp_path, noise, precision, repeat
     assert ("fresh draws" not in said("verify", project.output, "--all")) == repeats
 
 
+@pytest.mark.slow
 def test_another_devices_votes_are_held_to_rounding(run):
     def moving(count):
         def change(row):

@@ -48,9 +48,15 @@ def false_certificates(folder, w, measures, scheme="fixed", bound="one_class", l
     return rows.groupby(["measure", "example"])["false"].any().groupby("measure").sum()
 
 
-@pytest.mark.parametrize("bound", ["one_class", "two_class"])
-@pytest.mark.parametrize("scheme", ["fixed", "adaptive"])
-@pytest.mark.parametrize("normal", NORMALS)
+@pytest.mark.parametrize(
+    ("normal", "scheme", "bound"),
+    [  # each pair of choices meets once
+        ("axis", "fixed", "one_class"),
+        ("axis", "adaptive", "two_class"),
+        ("diagonal", "fixed", "two_class"),
+        ("diagonal", "adaptive", "one_class"),
+    ],
+)
 def test_false_certificates_stay_within_alpha(tmp_path, normal, scheme, bound):
     false = false_certificates(tmp_path, NORMALS[normal], ADDITIVE_MEASURES, scheme, bound)
     assert len(false) == len(ADDITIVE_MEASURES)

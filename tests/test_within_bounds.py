@@ -68,6 +68,7 @@ def test_the_same_votes_give_larger_radii_that_are_still_true(plain, bounded):
     said("verify", bounded, "--stages", 1)
 
 
+@pytest.mark.slow
 def test_asking_in_the_sweep_draws_nothing_more(tmp_path):
     project = black_and_white(tmp_path)
     before = project.submit().certificates["radius"].to_numpy().max()
@@ -81,6 +82,7 @@ def test_tables_name_it(plain, form):
     assert NAMED not in said("report", plain, "--format", form)
 
 
+@pytest.mark.slow
 def test_records_the_page_and_figures_name_it(plain, bounded, tmp_path, monkeypatch):
     rows = json.loads(raycert("report", plain, bounded, "--format", "json").stdout)["accuracy"]
     assert {(row["within_bounds"], row["certified"] > 0) for row in rows if row["radius"] == 3} == {
@@ -105,6 +107,7 @@ def test_verdicts_and_logs_name_it(plain, bounded, tmp_path):
     assert NAMED in said("check", tmp_path / "new", *question)
 
 
+@pytest.mark.slow
 def test_adaptive_sampling_stops_for_it(tmp_path):
     project = black_and_white(tmp_path, sampling={"scheme": "adaptive", "n": 100_000})
     project.submit(certify={"radii": {"l1": 2.3}})

@@ -42,8 +42,8 @@ def slowdown(rounds):
     return median
 
 
-def least_p_value(examples, n, seed):
-    """Of McNemar's test at each radius. The two cells draw independent noise."""
+def both_cells(examples, n, seed):
+    """The votes and certificates of two cells, which draw independent noise."""
     noise = {"measure": "gaussian", "sigma": SIGMA}
     weights = SHARED_DATA / "models/resnet20_noise_0.25.pth.tar"
     with tempfile.TemporaryDirectory() as folder:
@@ -55,7 +55,14 @@ def least_p_value(examples, n, seed):
             sampling={"n0": n // 10, "n": n, "seed": seed},
             certify={"certificates": "neyman_pearson", "radii": {"l2": RADII}},
         )
-        rows = raycert.submit(sweep, inline=True).certificates.to_pandas().sort_values("example")
+        run = raycert.submit(sweep, inline=True)
+        cells = run.cells.select(["cell_id", "levels"]).to_pandas()
+        votes, rows = run.votes.to_pandas().merge(cells), run.certificates.to_pandas()
+    return votes[votes.n == n].sort_values("example"), rows.sort_values("example")
+
+
+def table_p_values(rows):
+    """Of McNemar's test at each radius."""
     radii = rows.radius.where(rows.correct, 0).to_numpy()
     p_values = []
     print("\n| l2 radius | ordinary | levels: 255 | p |\n| --- | --- | --- | --- |")
@@ -64,7 +71,24 @@ def least_p_value(examples, n, seed):
         gained, differing = int((exact & ~plain).sum()), int((exact != plain).sum())
         p_values.append(stats.binomtest(gained, differing).pvalue if differing else 1)
         print(f"| {radius} | {plain.mean():.1%} | {exact.mean():.1%} | {p_values[-1]:.2g} |")
-    return min(p_values)
+    return p_values
+
+
+def votes_p_value(votes, n):
+    """Of the Mantel-Haenszel test on the label's votes, which shows a smaller bias than a table."""
+    columns = zip(votes.classes, votes.counts, votes.label, strict=True)
+    right = np.array([counts[classes == label].sum() for classes, counts, label in columns])
+    plain, exact = right[votes.levels.isna()], right[votes.levels.notna()]
+    both = plain + exact
+    # Without a bias, an example's right votes fall on the two cells hypergeometrically.
+    deviation = np.sqrt((both * (2 * n - both) / (2 * n - 1)).sum())
+    gain, draws = (exact - plain).sum(), n * len(both)
+    p_value = 2 * stats.norm.sf(abs(gain) / deviation)
+    print(
+        f"\nWith levels, the label's share of {draws:,} votes changes by {gain / draws:+.3%} "
+        f"(standard error {deviation / draws:.3%}, p = {p_value:.2g})"
+    )
+    return p_value
 
 
 def main():
@@ -79,7 +103,9 @@ def main():
     if not SHARED_DATA.is_dir():
         print("No table: the trained ResNet-20 and its images are absent.")
         return is_slow
-    return least_p_value(flags.examples, flags.n, flags.seed) < FALSE_ALARM / len(RADII) or is_slow
+    votes, rows = both_cells(flags.examples, flags.n, flags.seed)
+    p_values = [*table_p_values(rows), votes_p_value(votes, flags.n)]
+    return min(p_values) < FALSE_ALARM / len(p_values) or is_slow
 
 
 if __name__ == "__main__":

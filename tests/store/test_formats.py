@@ -42,6 +42,7 @@ def test_it_opens_whole(folder, name):
     assert [command(reading, folder / name).exit_code for reading in ("status", "report")] == [0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fixed", "adaptive"])
 def test_its_sweep_resumes_without_a_draw_and_would_draw_the_same_again(folder, name, monkeypatch):
     stored = counts(raycert.open_run(folder / name))
