@@ -7,7 +7,7 @@
 # For an attacker who may leave [0, 1], set within_bounds to false and submit again.
 output: runs/l1-fashion
 
-dataset: {name: fashion_mnist, root: data/fashion-mnist, every: 20}
+dataset: {name: fashion_mnist, root: data/fashion-mnist, every: 40}
 
 models:
   cnn:
