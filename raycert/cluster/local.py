@@ -50,7 +50,9 @@ def short_temp_folder() -> Iterator[Path]:
 @contextmanager
 def local_ray() -> Iterator[None]:
     real_home = str(Path.home())
-    with short_temp_folder() as folder, _environment(private_environment(folder)):
+    # Ray would start its workers at nice 15, at which any other work all but stops them.
+    priority = {"RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0")}  # noqa: SIM112
+    with short_temp_folder() as folder, _environment(private_environment(folder) | priority):
         import ray
         from ray._private import ray_constants
 
