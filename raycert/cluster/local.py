@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from raycert.errors import InputError
+from raycert.errors import InputError, RaycertError
 
 # Socket paths end at 107 bytes, and Ray adds 64 to its folder's.
 LONGEST_TEMP_FOLDER = 43
@@ -60,20 +60,32 @@ def local_ray() -> Iterator[None]:
             raise InputError("this process already uses Ray: pass address='auto' to run on it")
         ray_constants.ENABLE_RAY_CLUSTER = False  # in case a program imported Ray before us
         try:
-            ray.init(
-                address="local",
-                include_dashboard=False,
-                resources={"TPU": 0},  # or Ray asks a metadata address whether there is one
-                object_store_memory=OBJECT_STORE_BYTES,
-                runtime_env={"env_vars": {"HOME": real_home}},  # models' caches live there
-                _temp_dir=str(folder),
-                log_to_driver=False,
-                logging_level=logging.ERROR,
-            )
+            with _explaining_failed_start():
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    resources={"TPU": 0},  # or Ray asks a metadata address whether there is one
+                    object_store_memory=OBJECT_STORE_BYTES,
+                    runtime_env={"env_vars": {"HOME": real_home}},  # models' caches live there
+                    _temp_dir=str(folder),
+                    log_to_driver=False,
+                    logging_level=logging.ERROR,
+                )
             os.environ["HOME"] = real_home
             yield
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def _explaining_failed_start() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Ray raises the bare class
+        raise RaycertError(
+            f"the local Ray did not start ({error}). It waits only 30 s for itself, which a very "
+            "busy machine can miss: try again, or use --inline"
+        ) from error
 
 
 @contextmanager

@@ -76,9 +76,9 @@ def main():
     seconds, revised = [], identities.revised
 
     def timed(*arguments):
-        began = time.perf_counter()
+        began = time.process_time()
         found = revised(*arguments)
-        seconds.append(time.perf_counter() - began)
+        seconds.append(time.process_time() - began)
         return found
 
     identities.revised = timed
@@ -100,12 +100,13 @@ def main():
                     break
             moved.append(points)
             missed[project.kind] += (certified(project.submit(output="run")) != truth).any()
+        print(".", end="", flush=True)
 
-    print(f"{TRIALS} changes moved an entry by {min(moved):g} to {max(moved):g} points.")
+    print(f"\n{TRIALS} changes moved an entry by {min(moved):g} to {max(moved):g} points.")
     print(f"Passed on the former votes: {dict(missed)}")
     print(f"Of {TRIALS} unchanged resubmits with other threads and batches, {lost} lost a vote.")
     print(
-        f"Replay took {np.median(replay_seconds):.2f} s, and at most {max(replay_seconds):.2f} s."
+        f"Replay took {np.median(replay_seconds):.2f} CPU s, and at most {max(replay_seconds):.2f}."
     )
 
 

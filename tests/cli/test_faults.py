@@ -23,6 +23,8 @@ from tests.projects import Project, counts
 from tests.runs import Chosen, make_run, raycert
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 CHECK = ["check", "run", "--norm", "l2", "--radius", "0.25", "--min-accuracy"]
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full or /proc")
 
@@ -89,8 +91,6 @@ def test_the_process_itself_passes_into_a_closed_pipe():
 PROCESS = """
 import ctypes
 from raycert.cli import main, verdict
-
-pytestmark = pytest.mark.slow
 
 libc = ctypes.CDLL(None)
 check = verdict.VerdictCommand("check", callback=lambda: (libc.printf(b"said"), {ending})[1])

@@ -16,6 +16,7 @@ import pytest
 import raycert
 from tests.cluster import rig
 from tests.projects import LINEAR, Project, counts
+from tests.runs import raycert as run_command
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray")]
 
@@ -136,3 +137,12 @@ def isolated(command, project):
     assert [line for line in calls if not re.search(harmless, line)] == []
     assert not list(home.glob("*ray*")) + list(home.glob(".ray*"))
     return ended
+
+
+def test_a_ray_that_does_not_start_gets_a_message(tmp_path, monkeypatch):
+    def time_out(**settings):
+        raise Exception("The current node timed out during startup.")
+
+    monkeypatch.setattr("ray.init", time_out)
+    ended = run_command("submit", Project(tmp_path).file)
+    assert (ended.exit_code, "or use --inline" in ended.stderr) == (1, True)

@@ -18,7 +18,7 @@ NP = {"certificates": "neyman_pearson"}
 
 
 def panels(results, kind):
-    return figures.KINDS[kind](Report([results]), True).panels
+    return figures.KINDS[kind](Report([results]), True, None).panels
 
 
 def height(line, x):
