@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from raycert.analysis.results import Results, read_results
-from raycert.report.questions import Questions
+from raycert.report.questions import QuestionFlags
 from raycert.report.report import Report
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Run:
         """
         from raycert.report import figures  # imports matplotlib
 
-        questions = Questions(certificate=_several(certificate), norm=_several(norm))
+        questions = QuestionFlags(certificate=_several(certificate), norm=_several(norm))
         given = None if ax is None else list(np.ravel(ax))
         return figures.plot(
             Report(questions.put_to([self._results])), figure, given, intervals=intervals

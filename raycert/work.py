@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from raycert.errors import RaycertError
-from raycert.store.schemas import VoteRow
+from raycert.store.schemas import StageRow
 from raycert.sweep.behaviour import Behaviour, Fingerprint
 from raycert.sweep.cells import Cell
 from raycert.sweep.model import Arithmetic
@@ -52,10 +52,10 @@ class Tally(NamedTuple):
     def by_class(self) -> Counter[int]:
         return Counter(dict(zip(self.classes, self.counts, strict=True)))
 
-    def as_vote(self, cell_id: str, device: str) -> VoteRow:
+    def as_row(self, cell_id: str, device: str) -> StageRow:
         piece = self.piece
         counted = self.label, piece.draws, self.classes, self.counts, self.input_digest
-        return VoteRow(
+        return StageRow(
             cell_id, piece.example, piece.stage, *counted, self.seconds, device, piece.start
         )
 
@@ -72,7 +72,7 @@ class Replay:
     """Draw some of a cell's stored votes again. Answered by `Replayed`."""
 
     cell: Cell
-    votes: tuple[VoteRow, ...]  # to choose from
+    votes: tuple[StageRow, ...]  # to choose from
     draws: int  # to spend
     stored_rows: int  # from which `votes` were chosen
     are_planned: bool  # if so, the driver has just read these examples

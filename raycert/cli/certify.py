@@ -9,7 +9,7 @@ from raycert.analysis.results import Results, read_results
 from raycert.cli.options import bound_options, questions_of, radius_options
 from raycert.cli.show import show_results
 from raycert.errors import RaycertError
-from raycert.report.questions import Questions
+from raycert.report.questions import QuestionFlags
 from raycert.store.store import Store
 
 # A run that is busy or read-only is only shown. These errors mean a full or failing disk instead.
@@ -42,7 +42,7 @@ def certify(run: str, **flags: Any) -> None:
     show_results(results)
 
 
-def _rewritten(store: Store, questions: Questions) -> Results:
+def _rewritten(store: Store, questions: QuestionFlags) -> Results:
     with store.folder.lock(_refuse_to_wait), store.folder.all_or_none():
         manifest = store.manifest()  # a submit may have ended since the first reading
         if manifest is None:

@@ -9,7 +9,7 @@ from raycert.cli.options import bound_options, cell_options, number, selection_o
 from raycert.cli.verdict import VerdictCommand
 from raycert.errors import InputError
 from raycert.gate import Gate, sign_off
-from raycert.report.questions import Questions
+from raycert.report.questions import QuestionFlags
 from raycert.report.report import Report
 from raycert.report.wording import printable
 
@@ -43,7 +43,7 @@ def check(
     """
     if not 0.5 <= confidence < 1:
         raise InputError("--confidence must be at least 0.5 and under 1: 0.95 is usual")
-    questions = Questions(
+    questions = QuestionFlags(
         flags["alpha"], flags["certificate"], (norm,), (repr(radius),), flags["within_bounds"]
     )
     report = Report(questions.put_to([read_results(run)]), selection_of(flags))

@@ -14,7 +14,7 @@ from raycert.logs import MOST_EXAMPLES, SUFFIXES, LogToImport, file_names, impor
 from raycert.maths.norms import norm_name, parse_norm
 from raycert.newfile import write_whole
 from raycert.report import notes
-from raycert.report.questions import Questions
+from raycert.report.questions import QuestionFlags
 from raycert.report.report import Report
 from raycert.report.wording import printable, some
 
@@ -126,7 +126,7 @@ def _with_one_question(results: Results, certificate: str | None, norm: str | No
     if any("," in typed for typed in (norm, *certificates)):
         raise InputError("a log holds one certificate in one norm: name one of each")
     # A log has each example's own radius, so any grid of radii will do.
-    asked = Questions(certificate=certificates, norm=(norm,), radii=("0",))
+    asked = QuestionFlags(certificate=certificates, norm=(norm,), radii=("0",))
     return asked.put_to([results])[0]
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from raycert.maths.measures import MEASURES
-from raycert.report.questions import Questions
+from raycert.report.questions import QuestionFlags
 from raycert.report.report import Selection
 from raycert.sweep.fields import exact
 
@@ -92,7 +92,7 @@ def selection_of(flags: dict[str, Any]) -> Selection:
     )
 
 
-def questions_of(flags: dict[str, Any]) -> Questions:
-    return Questions(
+def questions_of(flags: dict[str, Any]) -> QuestionFlags:
+    return QuestionFlags(
         flags["alpha"], flags["certificate"], flags["norm"], flags["radii"], flags["within_bounds"]
     )

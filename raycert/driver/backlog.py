@@ -10,7 +10,7 @@ from raycert.analysis.derive import CellResults
 from raycert.analysis.votes import counts_of
 from raycert.driver.parts import Parts
 from raycert.store import schemas
-from raycert.store.schemas import VoteRow
+from raycert.store.schemas import StageRow
 from raycert.work import Piece, Sampled, block_rows
 
 MAX_PIECES = 1024  # each may cost a worker the loading of an input
@@ -19,10 +19,10 @@ MAX_PIECES = 1024  # each may cost a worker the loading of an input
 @dataclass
 class _Underway:
     input_digest: str
-    stages: dict[int, VoteRow]
+    stages: dict[int, StageRow]
     awaited: set[int] = field(default_factory=set)  # stages that are queued or being sampled
 
-    def completes_round(self, vote: VoteRow) -> bool:
+    def completes_round(self, vote: StageRow) -> bool:
         """Take in a stage, and tell whether it was the last one awaited."""
         if vote.stage not in self.awaited:
             return False
@@ -82,11 +82,11 @@ class Backlog:
             draws -= piece.stop - piece.start
         return tuple(sorted(pieces))
 
-    def record(self, sampled: Sampled) -> list[VoteRow]:
+    def record(self, sampled: Sampled) -> list[StageRow]:
         """The stages that are now whole. Queues what the scheme wants next for their examples."""
         votes, answered = [], []
         for tally in sampled.tallies:
-            part = tally.as_vote(self._cell_id, sampled.device)
+            part = tally.as_row(self._cell_id, sampled.device)
             state = self._underway.get(part.example)
             if part.input_digest != (state.input_digest if state else self._digest(part.example)):
                 self.set_aside(part.example, "the worker's copy of the data is not the driver's")
@@ -107,7 +107,7 @@ class Backlog:
     def _begin_next(self) -> None:
         example, self._waiting = int(self._waiting[0]), self._waiting[1:]
         first, end = self._begun_examples.searchsorted([example, example + 1])
-        stored = schemas.to_votes(self._begun.slice(first, end - first)) if end > first else []
+        stored = schemas.to_stage_rows(self._begun.slice(first, end - first)) if end > first else []
         self._underway[example] = _Underway(self._digest(example), {v.stage: v for v in stored})
         self._enqueue(example)
 

@@ -11,7 +11,7 @@ from raycert.driver import advice
 from raycert.driver.backlog import Backlog
 from raycert.driver.planning import Plan
 from raycert.report.wording import some
-from raycert.store.schemas import Failure, VoteRow
+from raycert.store.schemas import Failure, StageRow
 from raycert.sweep.cells import Cell
 from raycert.work import CellError, Job, Lost, Outcome, Piece, Preflight, Probe, Sampled, Unit
 
@@ -83,7 +83,7 @@ class CellJobs:
         draws = max(min(self._rate * self._seconds, fair), self.preflight.batch_size)
         return Unit(self.cell, self.backlog.take(int(draws)), draws_ahead)
 
-    def settle(self, outcome: Outcome) -> list[VoteRow]:
+    def settle(self, outcome: Outcome) -> list[StageRow]:
         """Take in how a job ended, and return the stages that it made whole."""
         self.in_flight -= 1
         job, result = outcome

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from raycert.analysis.votes import KEY
 from raycert.store import schemas
-from raycert.store.schemas import VoteRow
+from raycert.store.schemas import StageRow
 
 Key = tuple[str, int, int, str]  # cell, example, stage, input digest
 
@@ -16,13 +16,13 @@ class Parts:
     """Each draw of a stage is held at most once, however often it is added."""
 
     def __init__(self) -> None:
-        self._parts: dict[Key, list[VoteRow]] = {}
+        self._parts: dict[Key, list[StageRow]] = {}
 
     @classmethod
     def unfinished(cls, stored: pa.Table, votes: pa.Table) -> Self:
         """The stored parts, less those of whole stages, which a kill in mid-commit leaves."""
         parts = cls()
-        for part in schemas.to_votes(stored):
+        for part in schemas.to_stage_rows(stored):
             parts._keep(part)
         nearby = votes.filter(pc.is_in(votes["example"], stored["example"].combine_chunks()))
         for whole in zip(*nearby.select(KEY).to_pydict().values(), strict=True):
@@ -30,10 +30,10 @@ class Parts:
         return parts
 
     @property
-    def rows(self) -> list[VoteRow]:
+    def rows(self) -> list[StageRow]:
         return [part for parts in self._parts.values() for part in parts]
 
-    def add(self, part: VoteRow, size: int) -> VoteRow | None:
+    def add(self, part: StageRow, size: int) -> StageRow | None:
         """The whole stage of `size` draws, if `part` completes it."""
         parts = self._keep(part)
         if sum(kept.n for kept in parts) < size:
@@ -48,12 +48,12 @@ class Parts:
         stops = [*(start for start, _ in held), size]
         return [(start, stop) for start, stop in zip(starts, stops, strict=True) if start < stop]
 
-    def _keep(self, part: VoteRow) -> list[VoteRow]:
+    def _keep(self, part: StageRow) -> list[StageRow]:
         parts = self._parts.setdefault(_key(part), [])
         if all(part.start >= p.start + p.n or p.start >= part.start + part.n for p in parts):
             parts.append(part)
         return parts
 
 
-def _key(vote: VoteRow) -> Key:
+def _key(vote: StageRow) -> Key:
     return vote.cell_id, vote.example, vote.stage, vote.input_digest

@@ -14,7 +14,7 @@ from raycert.errors import RaycertError
 from raycert.store import schemas
 from raycert.store.journal import Journal
 from raycert.store.manifest import Manifest
-from raycert.store.schemas import Failure, VoteRow
+from raycert.store.schemas import Failure, StageRow
 from raycert.store.store import FAILURES, PARTS, Store
 from raycert.work import Preflight
 
@@ -38,7 +38,7 @@ class Recorder:
         own = {"submitted": self._attempt["started"], "attempts": attempts}
         self._manifest = manifest.model_copy(update=own)
         self._journal = Journal(store, self._attempt["id"])
-        self._arrived: list[VoteRow] = []
+        self._arrived: list[StageRow] = []
         self._stored: dict[str, list[Any]] = {}
         self._commit_at = self._publish_at = 0.0
         self.parts = Parts()
@@ -55,7 +55,7 @@ class Recorder:
         self.parts = Parts.unfinished(self._store.parts(), results.votes)
         return results
 
-    def add(self, votes: list[VoteRow], draws: int, device: str) -> None:
+    def add(self, votes: list[StageRow], draws: int, device: str) -> None:
         self._arrived += votes
         if draws and not self._attempt["draws"]:
             self._commit_at = 0.0

@@ -42,7 +42,7 @@ class StoredVotes:
         free = FREE_SECONDS / cells_in_sweep * draws / max(seconds, 1e-9)
         return Replay(
             cell,
-            votes=tuple(schemas.to_votes(_of_telling_examples(rows))),
+            votes=tuple(schemas.to_stage_rows(_of_telling_examples(rows))),
             draws=int(np.clip(max(share * draws, free), FEWEST_DRAWS, MOST_DRAWS)),
             stored_rows=len(rows),
             are_planned=len(counting) > 0,

@@ -1,7 +1,7 @@
 """Which cell a free worker serves next."""
 
 from raycert.driver.cell_jobs import CellJobs
-from raycert.store.schemas import VoteRow
+from raycert.store.schemas import StageRow
 from raycert.work import Job, Outcome
 
 
@@ -28,7 +28,7 @@ class Schedule:
         sharing = max(1, workers // len(self._unfinished))
         return jobs.next_job(workers, draws // sharing)
 
-    def settle(self, outcome: Outcome) -> list[VoteRow]:
+    def settle(self, outcome: Outcome) -> list[StageRow]:
         cell = outcome.job.cell
         jobs = self.cells[cell.id]
         votes = jobs.settle(outcome)

@@ -7,7 +7,7 @@ from raycert.errors import InputError
 from raycert.gate import grounds
 from raycert.gate.rule import Finding, Gate, Verdict, allowance
 from raycert.report import notes
-from raycert.report.questions import Questions
+from raycert.report.questions import QuestionFlags
 from raycert.report.report import Report
 from raycert.report.wording import some
 from raycert.sweep.certify import BEST
@@ -54,7 +54,7 @@ def _findings(report: Report, gate: Gate) -> list[Finding]:
 def _passes_with_best(report: Report, gate: Gate) -> bool:
     if not all(isinstance(found, CellResults) for _, found in report.sources):
         return False
-    best = Report(Questions(certificate=(BEST,)).put_to(report.runs), report.selection)
+    best = Report(QuestionFlags(certificate=(BEST,)).put_to(report.runs), report.selection)
     return all(finding.verdict is Verdict.PASS for finding in _findings(best, gate))
 
 

@@ -14,7 +14,7 @@ from raycert.sweep.validation import validated
 
 
 @dataclass(frozen=True)
-class Questions:
+class QuestionFlags:
     """Flags as they were typed. One that is not given keeps the run's setting."""
 
     alpha: str | None = None

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raycert.store.schemas import VoteRow
+from raycert.store.schemas import StageRow
 
 FALSE_ALARM = 1e-6  # the chance that the statistical test fails a cell whose model is unchanged
 _CLASSES_TESTED = 3
 
 
 class Comparison(NamedTuple):
-    stored: VoteRow
+    stored: StageRow
     again: Counter[int]  # with the same noise, these may be just the first of the stored draws
     same_noise: bool
     unsteady: int = 0  # draws whose vote a change of the size of rounding reverses

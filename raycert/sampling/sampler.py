@@ -61,7 +61,7 @@ class Sampler:
         self.precision = precision
         # A CPU has no tf32, and computes in float32 instead.
         self._is_reduced = precision in HALF_TYPES or (precision == "tf32" and on_gpu)
-        self.is_exact = not (on_gpu or self._is_reduced)  # whether tuning can never change a vote
+        self.is_repeatable = not (on_gpu or self._is_reduced)  # whether tuning can never change a vote
         self.module = (copy_of(module) if copy else module).to(self.device).eval()
         for part in self.module.modules():
             part.training = False  # even where a class overrides train()
@@ -244,7 +244,7 @@ class Sampler:
         if len(batch) == 1 < self.engine.pace.batch_size:  # a model's squeeze() would drop the axis
             return self._vote(batch[[0, 0]])[:1]
         logits = self.engine.forward(batch)
-        if not self.is_exact:
+        if not self.is_repeatable:
             return votes_of(logits)
         return self._referee.votes(batch, logits, is_rewritten=self.engine.is_rewritten)
 

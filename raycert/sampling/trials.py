@@ -4,26 +4,26 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from raycert.store.schemas import VoteRow, summed
+from raycert.store.schemas import StageRow, summed
 
 _FEWEST_DRAWS = 8  # of one example: if they all move, that alone is more than rounding explains
 _LONG_FRESH_TRIALS = 8
 
 
 class Trial(NamedTuple):
-    stored: VoteRow
+    stored: StageRow
     draws: int  # to draw again
 
 
 def spot_checks(
-    votes: Sequence[VoteRow], draws: int, repeats_noise: Callable[[str], bool]
+    votes: Sequence[StageRow], draws: int, repeats_noise: Callable[[str], bool]
 ) -> list[Trial]:
     """Trials of about `draws` in all.
 
     Half go to the examples whose votes were most split, where a small change shows. The rest go
     to as many others as possible, since a change may touch only a few.
     """
-    stages: defaultdict[int, list[VoteRow]] = defaultdict(list)
+    stages: defaultdict[int, list[StageRow]] = defaultdict(list)
     for vote in votes:
         stages[vote.example].append(vote)
     totals = {example: summed(rows) for example, rows in stages.items()}
@@ -45,7 +45,7 @@ def spot_checks(
     return deep + _spread_over(others, draws // 2)
 
 
-def whole_checks(votes: Sequence[VoteRow], draws: int) -> list[Trial]:
+def whole_checks(votes: Sequence[StageRow], draws: int) -> list[Trial]:
     """For an exact certificate, one moved vote matters, and only a whole stage shows it."""
     each = max(1, draws // (2 * max(vote.n for vote in votes)))
     by_dissent = sorted(votes, key=_most_dissent_first)
@@ -54,10 +54,10 @@ def whole_checks(votes: Sequence[VoteRow], draws: int) -> list[Trial]:
     return [Trial(vote, vote.n) for vote in [*by_dissent[:each], *spaced]]
 
 
-def _split_stages(votes: list[VoteRow], totals: dict[int, VoteRow], draws: int) -> list[Trial]:
+def _split_stages(votes: list[StageRow], totals: dict[int, StageRow], draws: int) -> list[Trial]:
     """Short stages, in which few moved votes cancel, and long ones, which show small shifts."""
 
-    def early_and_split(vote: VoteRow) -> tuple[int, float]:
+    def early_and_split(vote: StageRow) -> tuple[int, float]:
         total = totals[vote.example]
         return vote.stage, max(total.counts) / total.n
 
@@ -67,11 +67,11 @@ def _split_stages(votes: list[VoteRow], totals: dict[int, VoteRow], draws: int) 
     return [*short, *_until_spent(sorted(rest, key=_most_dissent_first), draws // 2)]
 
 
-def _most_dissent_first(vote: VoteRow) -> int:
+def _most_dissent_first(vote: StageRow) -> int:
     return max(vote.counts) - vote.n
 
 
-def _until_spent(votes: list[VoteRow], draws: int) -> Iterator[Trial]:
+def _until_spent(votes: list[StageRow], draws: int) -> Iterator[Trial]:
     for vote in votes:
         if draws <= 0:
             return
@@ -79,7 +79,7 @@ def _until_spent(votes: list[VoteRow], draws: int) -> Iterator[Trial]:
         draws -= vote.n
 
 
-def _spread_over(votes: list[VoteRow], draws: int) -> list[Trial]:
+def _spread_over(votes: list[StageRow], draws: int) -> list[Trial]:
     count = min(len(votes), draws // _FEWEST_DRAWS)
     spaced = (votes[place * len(votes) // count] for place in range(count))
     return [Trial(vote, min(vote.n, draws // count)) for vote in spaced]

@@ -18,7 +18,7 @@ from raycert.sampling.copying import copy_of
 from raycert.sampling.models import Classifier
 from raycert.sampling.preflight import refuse_unsound
 from raycert.sampling.sampler import Sampler
-from raycert.store.schemas import VoteRow
+from raycert.store.schemas import StageRow
 from raycert.work import CellError, Piece
 
 Inputs = NDArray[np.float32]
@@ -59,7 +59,7 @@ class BaseClassifier:
 
     def votes(
         self, inputs: Inputs, measure: Measure, seed: int, pieces: Sequence[Piece]
-    ) -> list[VoteRow]:
+    ) -> list[StageRow]:
         """A row for each piece, whose example is an index into `inputs`."""
 
         def read(index: int) -> Example:
@@ -77,7 +77,7 @@ class BaseClassifier:
                 sampled = sampler.sample(read, measure, seed, some, 0, seeds_torch=False)
             for example, reason in sampled.failures.items():
                 raise InputError(f"x[{example}] cannot be classified: {reason}")
-            rows += [tally.as_vote("", sampled.device) for tally in sampled.tallies]
+            rows += [tally.as_row("", sampled.device) for tally in sampled.tallies]
         return rows
 
 

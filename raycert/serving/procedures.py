@@ -11,11 +11,11 @@ from raycert.maths import prediction
 from raycert.maths.confidence import predicts
 from raycert.schemes import Counts, Evidence, Scheme
 from raycert.store import schemas
-from raycert.store.schemas import VoteRow
+from raycert.store.schemas import StageRow
 from raycert.sweep.certify import Certify
 from raycert.work import Piece
 
-Draw = Callable[[Sequence[Piece]], list[VoteRow]]
+Draw = Callable[[Sequence[Piece]], list[StageRow]]
 
 ABSTAIN = -1
 
@@ -23,7 +23,7 @@ ABSTAIN = -1
 def predicted(draw: Draw, count: int, looks: Sequence[prediction.Look]) -> NDArray[np.int64]:
     """The class of each of `count` inputs, from as many of the looks as it needs."""
     classes = np.full(count, ABSTAIN)
-    totals: dict[int, VoteRow] = {}
+    totals: dict[int, StageRow] = {}
     waiting, drawn = np.arange(count), 0
     for stage, look in enumerate(looks):
         for row in draw([Piece(each, stage, 0, look.draws - drawn) for each in waiting.tolist()]):
@@ -47,7 +47,7 @@ def selected(draw: Draw, count: int, n0: int, stage: int) -> list[int]:
 
 def sampled(draw: Draw, labels: Sequence[int], scheme: Scheme, certify: Certify) -> Evidence:
     """The bounds of each input, once the scheme is done with it."""
-    stages: defaultdict[int, list[VoteRow]] = defaultdict(list)
+    stages: defaultdict[int, list[StageRow]] = defaultdict(list)
     waiting = list(range(len(labels)))
     while waiting:
         pieces = [
@@ -62,5 +62,5 @@ def sampled(draw: Draw, labels: Sequence[int], scheme: Scheme, certify: Certify)
     return scheme.evidence(_counts([row for rows in stages.values() for row in rows]), certify)
 
 
-def _counts(rows: list[VoteRow]) -> Counts:
+def _counts(rows: list[StageRow]) -> Counts:
     return counts_of(schemas.from_rows(rows, schemas.VOTES))

@@ -100,7 +100,7 @@ PLAN = _schema(example=_INT, label=_INT, input_digest=_TEXT)
 LOG = _schema(example=_INT, label=_INT, prediction=_INT, radius=_REAL, seconds=_REAL)
 
 
-class VoteRow(NamedTuple):
+class StageRow(NamedTuple):
     """A row of `votes`, or of the parts of a stage that is not finished."""
 
     cell_id: str
@@ -120,7 +120,7 @@ class VoteRow(NamedTuple):
         return Counter(dict(zip(self.classes, self.counts, strict=True)))
 
 
-def summed(votes: Sequence[VoteRow]) -> VoteRow:
+def summed(votes: Sequence[StageRow]) -> StageRow:
     """Several rows of one example as one, under the first one's key."""
     total = sum((vote.by_class for vote in votes), Counter[int]())
     classes = sorted(total)
@@ -160,5 +160,5 @@ def from_columns(schema: pa.Schema, rows: int, **columns: Any) -> pa.Table:
     return pa.table([column(field) for field in schema], schema=schema)
 
 
-def to_votes(table: pa.Table) -> list[VoteRow]:
-    return [VoteRow(*row) for row in zip(*table.to_pydict().values(), strict=True)]
+def to_stage_rows(table: pa.Table) -> list[StageRow]:
+    return [StageRow(*row) for row in zip(*table.to_pydict().values(), strict=True)]

@@ -51,7 +51,7 @@ def replay_stages(
 
     # In float32 a CPU repeats its own votes exactly, so even one moved vote needs explaining.
     were_drawn_here = set(chosen["device"].to_pylist()) == {replayer.sampler.device_name}
-    slack = 0 if replayer.sampler.is_exact and were_drawn_here else SLACK
+    slack = 0 if replayer.sampler.is_repeatable and were_drawn_here else SLACK
     disagreements = [
         f"example {each.stored.example}, stage {each.stored.stage}: {agreement.described(each)}"
         for each in replayer.differing(doubtful, len(chosen) * cells, slack)
@@ -59,17 +59,17 @@ def replay_stages(
     return Covered(stages, draws[True], draws[False], disagreements)
 
 
-def _trial(replayer: Replayer, vote: schemas.VoteRow, is_whole: bool) -> Trial:
+def _trial(replayer: Replayer, vote: schemas.StageRow, is_whole: bool) -> Trial:
     if is_whole or replayer.repeats_noise(vote.device):
         return Trial(vote, vote.n)
     return Trial(vote, min(vote.n, MOST_FRESH_DRAWS))
 
 
-def _groups(votes: pa.Table) -> Iterator[list[schemas.VoteRow]]:
+def _groups(votes: pa.Table) -> Iterator[list[schemas.StageRow]]:
     """A few seconds of work each, so that progress shows and memory stays small."""
     draws, start = np.cumsum(votes["n"].to_numpy()), 0
     while start < len(votes):
         stop = int(np.searchsorted(draws, draws[start] + _DRAWS_AT_ONCE))
         stop = min(stop, start + _STAGES_AT_ONCE)
-        yield schemas.to_votes(votes.slice(start, stop - start))
+        yield schemas.to_stage_rows(votes.slice(start, stop - start))
         start = stop

@@ -21,7 +21,7 @@ ALPHA = 0.01
 def vote(example, stage, counts, label=0):
     classes = sorted(c for c in counts if counts[c])
     listed = [int(counts[c]) for c in classes]
-    return schemas.VoteRow(
+    return schemas.StageRow(
         "c", example, stage, label, sum(listed), classes, listed, "d", 0.0, "cpu"
     )
 

@@ -11,7 +11,7 @@ KEY = "c", 0, 1, "d"
 def part(start, stop):
     """Draw i votes for class i, so a draw that is counted twice or not at all shows."""
     classes = list(range(start, stop))
-    return schemas.VoteRow(
+    return schemas.StageRow(
         "c", 0, 1, 0, len(classes), classes, [1] * len(classes), "d", 1, "", start
     )
 

@@ -6,11 +6,11 @@ from scipy import stats
 
 from raycert.sampling import agreement
 from raycert.sampling.agreement import Comparison, beyond_chance, beyond_rounding
-from raycert.store.schemas import VoteRow
+from raycert.store.schemas import StageRow
 
 
 def comparison(stored, again, same_noise=False, unsteady=0):
-    vote = VoteRow("", 0, 0, 0, sum(stored), list(range(len(stored))), list(stored), "", 0.0, "cpu")
+    vote = StageRow("", 0, 0, 0, sum(stored), list(range(len(stored))), list(stored), "", 0.0, "cpu")
     return Comparison(vote, +Counter(dict(enumerate(again))), same_noise, unsteady)
 
 

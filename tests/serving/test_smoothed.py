@@ -9,7 +9,7 @@ from scipy import stats
 import raycert
 from raycert.maths import prediction
 from raycert.serving import procedures
-from raycert.store.schemas import VoteRow
+from raycert.store.schemas import StageRow
 
 X = torch.tensor([[0.4, 0.0], [-0.2, 9.0], [0.0, 0.0]])
 
@@ -63,7 +63,7 @@ def test_stopping_early_errs_within_alpha_at_a_tie(shares):
         counts = generator.multinomial(pieces[0].draws, shares, len(pieces)).tolist()
         pairs = zip(pieces, counts, strict=True)
         return [
-            VoteRow("", p.example, p.stage, 0, p.draws, classes, c, "", 0, "") for p, c in pairs
+            StageRow("", p.example, p.stage, 0, p.draws, classes, c, "", 0, "") for p, c in pairs
         ]
 
     found = procedures.predicted(draw, trials, prediction.looks(300, alpha))
