@@ -55,7 +55,7 @@ def make_run(folder, *cells, **certify):
 
 
 def spread(examples, skill=1.0, seed=0):
-    """StageRow shares that look like a real model's."""
+    """Vote shares that look like a real model's."""
     margins = np.random.default_rng(seed).normal(skill, 1.6, examples)
     return (1 / (1 + np.exp(-2.2 * margins))).tolist()
 

@@ -61,7 +61,8 @@ class Sampler:
         self.precision = precision
         # A CPU has no tf32, and computes in float32 instead.
         self._is_reduced = precision in HALF_TYPES or (precision == "tf32" and on_gpu)
-        self.is_repeatable = not (on_gpu or self._is_reduced)  # whether tuning can never change a vote
+        # Whether tuning can never change a vote.
+        self.is_repeatable = not (on_gpu or self._is_reduced)
         self.module = (copy_of(module) if copy else module).to(self.device).eval()
         for part in self.module.modules():
             part.training = False  # even where a class overrides train()

@@ -10,7 +10,9 @@ from raycert.store.schemas import StageRow
 
 
 def comparison(stored, again, same_noise=False, unsteady=0):
-    vote = StageRow("", 0, 0, 0, sum(stored), list(range(len(stored))), list(stored), "", 0.0, "cpu")
+    vote = StageRow(
+        "", 0, 0, 0, sum(stored), list(range(len(stored))), list(stored), "", 0.0, "cpu"
+    )
     return Comparison(vote, +Counter(dict(enumerate(again))), same_noise, unsteady)
 
 
