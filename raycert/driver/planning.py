@@ -200,6 +200,7 @@ def facts_of(cell: Cell) -> dict[str, Any]:
         "current": True,
         "dataset": cell.dataset.title,
         "model": cell.name,
+        "model_seed": cell.model.seed,
         "weights_sha256": cell.weights_sha256,
         "code_sha256": cell.digests[0].source,
         "files": cell.files,

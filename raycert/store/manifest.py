@@ -9,7 +9,7 @@ from raycert.maths.measures import measure_named
 from raycert.schemes import Scheme, scheme_for
 from raycert.store.schemas import FORMAT
 from raycert.sweep.behaviour import Behaviour
-from raycert.sweep.cells import level_name
+from raycert.sweep.cells import level_name, model_title
 from raycert.sweep.certify import Certify
 from raycert.sweep.dataset import widest_move
 from raycert.sweep.features import Features, Units
@@ -27,6 +27,7 @@ class Record(BaseModel):
     current: bool = True  # False once the latest sweep no longer names the cell
     dataset: str | None
     model: str
+    model_seed: int | None = None  # one of the model's `seeds`; `seed` is the noise's
     measure: str | None
     scale: float | None
     options: dict[str, Any] = {}  # the measure's other parameters
@@ -52,8 +53,12 @@ class Record(BaseModel):
         return f"{self.measure or ''} {self.level_name}".strip()
 
     @property
+    def model_title(self) -> str:
+        return model_title(self.model, self.model_seed)
+
+    @property
     def title(self) -> str:
-        return ", ".join(filter(None, [self.model, self.noise_name]))
+        return ", ".join(filter(None, [self.model_title, self.noise_name]))
 
     @property
     def all_warnings(self) -> list[str]:

@@ -42,6 +42,7 @@ CELLS = _schema(
     units=_TEXT,
     feature_names=pa.list_(_TEXT),
     feature_units=pa.list_(_REAL),
+    model_seed=_INT,
 )
 
 _VOTE = {

@@ -73,8 +73,12 @@ class Cell:
         return noise_name(self.measure, self.dim)
 
     @property
+    def model_title(self) -> str:
+        return model_title(self.name, self.model.seed)
+
+    @property
     def title(self) -> str:
-        return f"{self.name}, {self.noise_name}"
+        return f"{self.model_title}, {self.noise_name}"
 
     @property
     def weights_sha256(self) -> str | None:
@@ -136,6 +140,10 @@ class Cell:
 def rounded_std(measure: Measure, d: int) -> float:
     """To twelve digits, so that a `std` of 0.25 does not come back as 0.25000000000000006."""
     return float(f"{measure.std(d):.12g}")
+
+
+def model_title(name: str, seed: int | None) -> str:
+    return name if seed is None else f"{name} (seed {seed})"
 
 
 def noise_name(measure: Measure, d: int) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,10 +26,11 @@ _TWIN = (
     "is the same classifier as '{}' by its files, under the same noise: remove one, or give "
     "what sets them apart as 'args' or 'weights'"
 )
+_TWIN_SEEDS = "{} and {} have the same weights, which would hide their deviation: train each anew"
 
 
 class Variant(NamedTuple):
-    """A model under one measure, with its placeholders filled in."""
+    """A model with one seed under one measure, with its placeholders filled in."""
 
     name: str
     model: Model
@@ -39,12 +41,13 @@ def variants(sweep: Sweep, d: int) -> Iterator[Variant]:
     """For noise in `d` dimensions, and as yet without the dataset's units."""
     for name, model in sweep.models.items():
         measures = [measure for entry in sweep.noise_of(model) for measure in entry.measures(d)]
-        for measure in dict.fromkeys(measures):
+        for measure, seed in product(dict.fromkeys(measures), model.seeds or [None]):
             std = rounded_std(measure, d)
-            values = {"measure": measure.name, "scale": measure.scale, "std": std}
+            values = {"measure": measure.name, "scale": measure.scale, "std": std, "seed": seed}
+            seeds = None if seed is None else (seed,)
             try:
                 denoiser = model.denoiser and _filled(model.denoiser, values)
-                filled = _filled(model, values, denoiser=denoiser, noise=None)
+                filled = _filled(model, values, denoiser=denoiser, noise=None, seeds=seeds)
             except ValueError as error:
                 text = f"a placeholder has a bad format ({error}): write it like {{std:.2f}}"
                 raise mistake(sweep, ("models", name), text) from None
@@ -141,12 +144,15 @@ def keyed_networks(name: str, model: Model) -> list[tuple[Key, Network]]:
 
 
 def refuse_twins(sweep: Sweep, found: list[Cell], identity: Callable[[Cell], object]) -> None:
-    first_names: dict[object, str] = {}
+    firsts: dict[object, Cell] = {}
     problems = []
     for cell in found:
-        first_name = first_names.setdefault(identity(cell), cell.name)
-        if first_name != cell.name:
-            problems.append(Problem(("models", cell.name), _TWIN.format(first_name)))
+        first = firsts.setdefault(identity(cell), cell)
+        if first.name != cell.name:
+            problems.append(Problem(("models", cell.name), _TWIN.format(first.model_title)))
+        elif first.model.seed != cell.model.seed:
+            text = _TWIN_SEEDS.format(first.model.seed, cell.model.seed)
+            problems.append(Problem(("models", cell.name, "seeds"), text))
     if problems:
         raise mistakes(sweep, problems)
 
@@ -190,7 +196,7 @@ def _weights_digest(location: str, can_be_trained: bool) -> str:
     return locations.sha256(location)
 
 
-def _filled(network: Any, values: dict[str, Any], **changes: Network | None) -> Any:
+def _filled(network: Any, values: dict[str, Any], **changes: Any) -> Any:
     weights = network.weights and _fill_text(network.weights, values)
     files = tuple(_fill_text(location, values) for location in network.files)
     args = _fill(network.args, values)
@@ -206,11 +212,14 @@ def _fill(value: Any, values: dict[str, Any]) -> Any:
         return value
     alone = PLACEHOLDER.fullmatch(value)
     # "{std}" alone tells a builder the noise level, as a number.
-    return values[alone[1]] if alone and not alone[2] else _fill_text(value, values)
+    if alone and not alone[2] and values[alone[1]] is not None:
+        return values[alone[1]]
+    return _fill_text(value, values)
 
 
 def _fill_text(text: str, values: dict[str, Any]) -> str:
     def filled(match: re.Match[str]) -> str:
-        return format(values[match[1]], match[2] or "")
+        value = values[match[1]]  # None for the seed of a model without `seeds`
+        return match[0] if value is None else format(value, match[2] or "")
 
     return PLACEHOLDER.sub(filled, text)

@@ -25,7 +25,7 @@ from raycert import locations
 
 T = TypeVar("T")
 
-PLACEHOLDER = re.compile(r"\{(measure|scale|std)(?::([^{}]{0,8}))?\}")
+PLACEHOLDER = re.compile(r"\{(measure|scale|std|seed)(?::([^{}]{0,8}))?\}")
 
 
 class Section(BaseModel):
@@ -146,6 +146,8 @@ def anchor_input(typed: str, info: ValidationInfo) -> str:
 
 
 def missing(path: str, key: str | None = None) -> str:
+    if "{seed" in path:
+        return f"{path} does not exist: {{seed}} is filled in only for a model with 'seeds'"
     if "{" in path:
         return f"{path} does not exist: only {{measure}}, {{scale}} and {{std}} are filled in"
     remedy = "correct the path (a relative one starts at the sweep file)"

@@ -1,5 +1,6 @@
 """An entry of `models`: everything between a noisy input and a vote."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -15,6 +16,7 @@ from raycert import model_files, usercode
 from raycert.sweep import hub
 from raycert.sweep.dataset import MAX_SIDE
 from raycert.sweep.fields import (
+    PLACEHOLDER,
     Arguments,
     Builder,
     Count,
@@ -135,6 +137,7 @@ class Model(Network):
     classes: Several[Whole] | None = None
     precision: Annotated[Precision, one_of(get_args(Precision))] = "float32"
     noise: Several[NoiseEntry] | None = None
+    seeds: Several[Whole] | None = None  # once its placeholders are filled in, only its own
 
     @field_validator("normalize")
     @classmethod
@@ -181,6 +184,29 @@ class Model(Network):
         if classes is not None and len(set(classes)) < 2:
             raise ValueError("list the outputs that may vote, which are at least two")
         return classes and tuple(sorted(set(classes)))
+
+    @field_validator("seeds")
+    @classmethod
+    def _are_distinct(cls, seeds: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if seeds and len(set(seeds)) < len(seeds):
+            raise ValueError("holds a seed twice: list each once, as in [0, 1, 2]")
+        return seeds
+
+    @model_validator(mode="after")
+    def _differs_by_seed(self) -> Self:
+        texts = json.dumps([[network.weights, network.args] for network in self.networks])
+        uses_seed = any(match[1] == "seed" for match in PLACEHOLDER.finditer(texts))
+        if self.seeds and not uses_seed:
+            raise ValueError(
+                "all its 'seeds' would give the same model: put {seed} in 'weights' or 'args', "
+                'as in "net_{seed}.safetensors"'
+            )
+        return self
+
+    @property
+    def seed(self) -> int | None:
+        """Of a model whose placeholders are filled in."""
+        return self.seeds[0] if self.seeds else None
 
     @property
     def names_its_classes(self) -> bool:

@@ -97,7 +97,8 @@ class Sweep(Section, metaclass=_ExplainingMistakes):
                 raise ValueError(
                     f"model '{name}' has no noise: add 'noise: {{measure: gaussian, sigma: 0.25}}'"
                 )
-            cells += sum(len(entry.sizes) for entry in self.noise_of(model))
+            levels = sum(len(entry.sizes) for entry in self.noise_of(model))
+            cells += levels * len(model.seeds or [None])
         if cells > MAX_CELLS:
             raise ValueError(f"{cells:,} cells pass the limit of {MAX_CELLS:,}: split the sweep")
         radii = sum(map(len, self.certify.radii.values()))

@@ -14,6 +14,7 @@ CHANGES_VOTES = {
     "model.returns": {"returns": "logit"},
     "model.classes": {"classes": [0, 2]},
     "model.precision": {"precision": "bfloat16"},
+    "model.seeds": {"seeds": 1, "args": {"seed": "{seed}"}},  # through what it fills in
     "model.noise": {"noise": {"measure": "gaussian", "sigma": 1}},
 }
 LEAVES_VOTES = {

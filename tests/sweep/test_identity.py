@@ -119,9 +119,34 @@ def test_placeholders_are_filled_for_each_cell(tmp_path):
     assert cell.measure.scale == pytest.approx(0.25 * 18**0.5)
 
 
+def test_each_seed_is_a_cell_with_the_id_that_its_files_give_it(tmp_path):
+    (tmp_path / "s00.pt").write_text("1")
+    (tmp_path / "s07.pt").write_text("2")
+    found = cells(model={"weights": "s{seed:02d}.pt", "seeds": [0, 7]})
+    assert [cell.id for cell in found] == [cell_id(), cell_id(model={"weights": "b.pt"})]
+    assert [(cell.name, cell.model.seed) for cell in found] == [("net", 0), ("net", 7)]
+    assert found[0].title == "net (seed 0), gaussian sigma=0.5"
+
+
+def test_only_a_model_with_seeds_has_its_seed_filled_in():
+    args = {"a": "{seed}", "b": "s{seed}"}
+    assert cells(model={"args": args, "seeds": 0})[0].model.args == {"a": 0, "b": "s0"}
+    assert cells(model={"args": args})[0].model.args == args
+
+
+def test_seeds_with_the_same_weights_are_refused(tmp_path):
+    for seed in (0, 1):
+        (tmp_path / f"s{seed}.pt").write_text("1")
+    with pytest.raises(InputError, match="seeds: 0 and 1 have the same weights"):
+        cells(model={"weights": "s{seed}.pt", "seeds": [0, 1]})
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
+        ({"model": {"seeds": [0, 1]}}, "'seeds' would give the same model"),
+        ({"model": {"seeds": [1, 1], "weights": "{seed}.pt"}}, "a seed twice"),
+        ({"model": {"weights": "{seed}.pt"}}, "only for a model with 'seeds'"),
         ({"model": {"weights": "w{std}.pt"}, "noise": {"sigma": [1, 2]}}, "(?s)w1.0.pt.*w2.0.pt"),
         ({"model": {"weights": "w{sigma}.pt"}}, "only {measure}, {scale} and {std}"),
         ({"model": {"weights": "w{measure:.2f}.pt"}}, "bad format"),
