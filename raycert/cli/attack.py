@@ -9,6 +9,7 @@ from raycert.analysis.results import read_results
 from raycert.attack import findings
 from raycert.attack.targets import targets
 from raycert.cli.show import terminal_width
+from raycert.cli.sweep_options import moved_sweep, moved_sweep_option, set_option
 from raycert.cli.verdict import VerdictCommand
 from raycert.driver.rebuilding import sweep_of
 from raycert.errors import InputError
@@ -23,7 +24,8 @@ MOST_RADII = 24
 
 @click.command(cls=VerdictCommand, context_settings={"show_default": True})
 @click.argument("run")
-@click.option("--sweep", "file", metavar="FILE", help="The run's sweep, if its files have moved.")
+@moved_sweep_option
+@set_option
 @click.option("--examples", type=click.IntRange(1), default=50, help="How many, chosen at random.")
 @click.option("--steps", type=click.IntRange(1), default=10, help="Gradient steps in one ascent.")
 @click.option("--norm", "norms", metavar="NORM", multiple=True, help="Only in this norm.")
@@ -35,6 +37,7 @@ MOST_RADII = 24
 def attack(
     run: str,
     file: str | None,
+    settings: tuple[str, ...],
     examples: int,
     steps: int,
     norms: Sequence[str],
@@ -51,7 +54,7 @@ def attack(
     for its models and data. Attack only runs that you trust, or give your own --sweep.
     """
     results = read_results(run)
-    sweep, alpha = sweep_of(results, file), results.manifest.certify.alpha
+    sweep, alpha = sweep_of(results, moved_sweep(file, settings)), results.manifest.certify.alpha
     grids = _grids(results.manifest, norms)
     chosen = targets(results, sweep, _cells(results.manifest, models, measures), examples, seed)
     if not any(grids.keys() & claims for target in chosen for claims in target.claims.values()):

@@ -26,6 +26,7 @@ COMMANDS = {
     "export": "logs:export",
     "attack": "attack:attack",
     "train": "train:train",
+    "schema": "schema:schema",
 }
 # Each is a `VerdictCommand`. They are named here too, because importing one can fail.
 VERDICTS = ("check", "attack", "verify")

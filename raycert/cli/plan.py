@@ -7,6 +7,7 @@ from itertools import groupby
 import click
 
 from raycert.cli.show import terminal_width
+from raycert.cli.sweep_options import output_option, set_option
 from raycert.driver import advice
 from raycert.driver.forecast import Forecast, forecast, probe
 from raycert.driver.planning import Plan, make_plan
@@ -15,21 +16,24 @@ from raycert.report import terminal
 from raycert.report.table import Row, Table, Value
 from raycert.report.wording import counted, rounded_down
 from raycert.sweep.reader import read_sweep
+from raycert.sweep.settings import SweepFile
 from raycert.sweep.unit_names import units_name
 from raycert.work import Preflight
 
 
 @click.command()
 @click.argument("sweep")
+@set_option
+@output_option
 @click.option(
     "--probe",
     "probing",
     is_flag=True,
     help="Also run each cell on a few inputs here: its accuracy, warnings and expected time.",
 )
-def plan(sweep: str, probing: bool) -> None:
+def plan(sweep: str, settings: tuple[str, ...], output: str | None, probing: bool) -> None:
     """Check SWEEP, and show its cells, the work left and the radii within reach."""
-    planned = make_plan(read_sweep(sweep), download=probing)
+    planned = make_plan(read_sweep(SweepFile(sweep, settings, output)), download=probing)
     ahead = forecast(planned)
     tables = [_work(planned, ahead), _reach(planned)]
     notes = [*advice.out_of_reach(planned), *advice.better_ways(planned)]

@@ -8,6 +8,7 @@ import click
 from raycert.analysis.results import read_results
 from raycert.cli.options import cell_options, number, selection_of
 from raycert.cli.show import warn
+from raycert.cli.sweep_options import moved_sweep, moved_sweep_option, set_option
 from raycert.data.preparing import Inputs
 from raycert.data.unlabelled import batches_in
 from raycert.errors import InputError
@@ -34,7 +35,8 @@ DRAWS_TO_PREDICT, DRAWS_TO_CERTIFY = 1_000, 100_000
 )
 @click.option("--radius", type=number, metavar="R", help="Also certify each input at this radius.")
 @click.option("--norm", metavar="N", help="Of --radius. By default, the run's first.")
-@click.option("--sweep", "file", metavar="FILE", help="The run's sweep, if its files have moved.")
+@moved_sweep_option
+@set_option
 @cell_options
 def predict(
     run: str,
@@ -43,6 +45,7 @@ def predict(
     radius: float | None,
     norm: str | None,
     file: str | None,
+    settings: tuple[str, ...],
     **flags: Any,
 ) -> None:
     """Label images, arrays or tables with the smoothed classifier that RUN certified.
@@ -61,7 +64,9 @@ def predict(
 
     from raycert.serving.loading import load_chosen  # imports torch
 
-    smoothed, preparer = load_chosen(results, selection_of(flags), file, None)
+    smoothed, preparer = load_chosen(
+        results, selection_of(flags), moved_sweep(file, settings), None
+    )
     if radius is not None:
         chosen = list(filter(selection_of(flags).keeps, results.manifest.current))
         for note in (*about_grids(chosen), *about_units(chosen, {norm: [radius]})):

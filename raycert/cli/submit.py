@@ -10,6 +10,7 @@ import click
 from raycert.analysis.results import Results
 from raycert.api import follow, head_at, pool_opener, start_job, submit_here, tell
 from raycert.cli.show import show_results
+from raycert.cli.sweep_options import output_option, set_option
 from raycert.cluster.entrypoint import CONCLUSION
 from raycert.cluster.head import Head
 from raycert.cluster.upload import read_uploaded_sweep
@@ -18,6 +19,7 @@ from raycert.driver.refusals import recording_refusal
 from raycert.errors import InputError, RaycertError
 from raycert.report.wording import printable
 from raycert.sweep.fields import expanded
+from raycert.sweep.settings import SweepFile
 
 
 class _SubmitCommand(click.Command):
@@ -29,14 +31,20 @@ class _SubmitCommand(click.Command):
         except click.UsageError:
             # Which argument is the sweep is not known, so each file is asked for its `output`.
             # Raising through each `recording_refusal` marks that run.
+            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
+            flags, _, _ = self.make_parser(lenient).parse_args(list(args))
+            settings, output = tuple(flags.get("settings", ())), flags.get("output")
             with ExitStack() as refusals:
-                for file in filter(os.path.isfile, map(expanded, set(args))):
+                for path in filter(os.path.isfile, map(expanded, set(args))):
+                    file = SweepFile(str(path), settings, output)
                     refusals.enter_context(recording_refusal(file, tell))
                 raise
 
 
 @click.command(cls=_SubmitCommand)
-@click.argument("sweep")
+@click.argument("file", metavar="SWEEP")
+@set_option
+@output_option
 @click.option("--inline", is_flag=True, help="Run in this process, without Ray.")
 @click.option(
     "--address",
@@ -45,11 +53,20 @@ class _SubmitCommand(click.Command):
 )
 @click.option("--detach", is_flag=True, help="Start the Ray job and return at once.")
 @click.option("--as-job", is_flag=True, hidden=True)  # what `cluster.entrypoint` runs
-def submit(sweep: str, inline: bool, address: str | None, detach: bool, as_job: bool) -> None:
+def submit(
+    file: str,
+    settings: tuple[str, ...],
+    output: str | None,
+    inline: bool,
+    address: str | None,
+    detach: bool,
+    as_job: bool,
+) -> None:
     """Run SWEEP. The same command again resumes or extends it."""
     if as_job:
         _run_as_job()
         return
+    sweep = SweepFile(file, settings, output)
     with recording_refusal(sweep, tell):
         head = head_at(inline, address)
         if detach and not head:
@@ -62,7 +79,7 @@ def submit(sweep: str, inline: bool, address: str | None, detach: bool, as_job: 
         conclude(submit_here(sweep, inline, address))
 
 
-def _run_there(sweep: str, head: Head, detach: bool) -> None:
+def _run_there(sweep: SweepFile, head: Head, detach: bool) -> None:
     job = start_job(sweep, head)
     if detach:
         click.echo(job.directions)

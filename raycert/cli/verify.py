@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from raycert.analysis.results import read_results
+from raycert.cli.sweep_options import moved_sweep, moved_sweep_option, set_option
 from raycert.cli.verdict import NO_VERDICT, VerdictCommand
 from raycert.driver.rebuilding import sweep_of
 from raycert.errors import InputError
@@ -32,9 +33,15 @@ MOST_SHOWN = 10
 )
 @click.option("--all", "every_stage", is_flag=True, help="Replay every stage.")
 @click.option("--seed", type=click.IntRange(0), metavar="S", help="Make the choice repeatable.")
-@click.option("--sweep", "file", metavar="FILE", help="The run's sweep, if its files have moved.")
+@moved_sweep_option
+@set_option
 def verify(
-    run: str, stages: int | None, every_stage: bool, seed: int | None, file: str | None
+    run: str,
+    stages: int | None,
+    every_stage: bool,
+    seed: int | None,
+    file: str | None,
+    settings: tuple[str, ...],
 ) -> int:
     """Replay votes of RUN, and derive its certificates again.
 
@@ -47,7 +54,7 @@ def verify(
     if every_stage and stages:
         raise InputError("--all replays every stage: leave out --stages")
     results = read_results(run)
-    sweep = sweep_of(results, file)
+    sweep = sweep_of(results, moved_sweep(file, settings))
 
     from raycert.verify import verify as verify_run  # imports torch
 

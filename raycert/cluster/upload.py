@@ -19,12 +19,11 @@ from raycert import data, locations, usercode
 from raycert.errors import InputError
 from raycert.sweep import expand, hub
 from raycert.sweep.dataset import Dataset
-from raycert.sweep.document import read_document
 from raycert.sweep.features import FIXED, units_of
 from raycert.sweep.fields import Origin, expanded, missing
 from raycert.sweep.named_files import UPLOADED, files_in_args
 from raycert.sweep.problems import Key, Lines, Problem
-from raycert.sweep.reader import read_sweep, sweep_from
+from raycert.sweep.reader import read_content, read_sweep, sweep_from
 from raycert.sweep.sweep import Sweep, lines_of, mistake, mistakes
 
 # A head refuses more than 100 MiB. The rest is room for the sweep.
@@ -56,7 +55,7 @@ class Upload:
             self._sweep, typed = sweep, sweep.model_dump(mode="json", exclude_defaults=True)
         else:
             self._sweep = read_sweep(sweep, lambda _, path: _is_absolute(path))
-            typed = read_document(expanded(sweep))[0]
+            typed = read_content(sweep)[0]
         # Through JSON, which also parts the sections that a YAML alias shares.
         self._content = json.loads(json.dumps(typed)) | {"train": {}}
         self._sizes: dict[Path, int] = {}

@@ -14,13 +14,14 @@ from raycert.sweep import named_files
 from raycert.sweep.cells import Cell
 from raycert.sweep.fields import Origin
 from raycert.sweep.reader import read_sweep
+from raycert.sweep.settings import SweepFile
 from raycert.sweep.sweep import Sweep
 from raycert.sweep.validation import validated
 
 ELSEWHERE = "give the sweep, with its files as they were, as --sweep FILE, or submit it again"
 
 
-def sweep_of(results: Results, file: str | None, *, needs_every_file: bool = True) -> Sweep:
+def sweep_of(results: Results, file: SweepFile | None, *, needs_every_file: bool = True) -> Sweep:
     if results.manifest.logs:
         raise InputError("an imported log names no model: use a run that 'raycert submit' made")
     if results.manifest.in_memory:
@@ -33,7 +34,9 @@ def sweep_of(results: Results, file: str | None, *, needs_every_file: bool = Tru
         return not needs_every_file
 
     if file:
-        return read_sweep(file, may_be_absent)
+        # The file need not name an output, since --output may have given it.
+        named = file if file.sets_output else replace(file, output=results.store.location)
+        return read_sweep(named, may_be_absent)
     with suggesting_sweep():
         return validated(Sweep, results.manifest.sweep, origin=Origin(Path.cwd(), may_be_absent))
 

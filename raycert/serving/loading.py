@@ -24,6 +24,7 @@ from raycert.sweep import expand
 from raycert.sweep.behaviour import has_changed
 from raycert.sweep.cells import Cell
 from raycert.sweep.dataset import Dataset
+from raycert.sweep.settings import SweepFile
 from raycert.sweep.sweep import Sweep
 from raycert.sweep.validation import validated
 from raycert.work import CellError, Replayed
@@ -55,12 +56,12 @@ def load(
         () if std is None else (float(std),),
         () if levels is None else (levels,),
     )
-    file = None if sweep is None else os.fspath(sweep)
+    file = None if sweep is None else SweepFile.at(sweep)
     return load_chosen(read_results(run), selection, file, seed)[0]
 
 
 def load_chosen(
-    results: Results, selection: Selection, file: str | None, seed: int | None
+    results: Results, selection: Selection, file: SweepFile | None, seed: int | None
 ) -> tuple[Smoothed, Preparer]:
     sweep = rebuilding.sweep_of(results, file, needs_every_file=False)
     record = _chosen(results, selection)

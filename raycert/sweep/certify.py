@@ -11,6 +11,7 @@ from raycert.maths.certificates import CERTIFICATES, EXACT
 from raycert.maths.confidence import Bound
 from raycert.maths.norms import norm_name, parse_norm
 from raycert.sweep.fields import Number, Section, Several, as_list, exact, one_of
+from raycert.sweep.forms import ANY_NUMBER, Also
 
 MAX_RADII = 10_000
 MAX_NORMS = 100
@@ -68,8 +69,17 @@ def _rising(radii: tuple[float, ...]) -> tuple[float, ...]:
     return radii
 
 
+_RANGE = {
+    "type": "object",
+    "properties": dict.fromkeys(("from", "to", "step"), ANY_NUMBER),
+    "required": ["to", "step"],
+    "additionalProperties": False,
+}
 Radii = Annotated[
-    Several[Annotated[Number, Field(ge=0)]], BeforeValidator(_expand_range), AfterValidator(_rising)
+    Several[Annotated[Number, Field(ge=0)]],
+    BeforeValidator(_expand_range),
+    AfterValidator(_rising),
+    Also(lambda _: _RANGE),
 ]
 Norm = Annotated[str, BeforeValidator(lambda name: norm_name(parse_norm(str(name))))]
 DEFAULT_RADII = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)

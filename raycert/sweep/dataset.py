@@ -25,6 +25,7 @@ from raycert.sweep.fields import (
     exact,
     one_of,
 )
+from raycert.sweep.forms import OR_NAMES, OR_SPELLED_NUMBERS
 
 NAMES = ("mnist", "fashion_mnist", "cifar10", "cifar100", "svhn")
 SPLITS = ("test", "train", "validation")
@@ -104,7 +105,7 @@ class Dataset(Section):
     build: Builder | None = None
     args: Arguments = {}  # noqa: RUF012 (pydantic copies defaults)
 
-    x: Annotated[str | tuple[str, ...] | None, BeforeValidator(_as_name_or_names)] = None
+    x: Annotated[str | tuple[str, ...] | None, BeforeValidator(_as_name_or_names), OR_NAMES] = None
     y: Text | None = None
     layout: Annotated[str, one_of(LAYOUTS)] | None = None
     resize: Side | None = None
@@ -114,8 +115,8 @@ class Dataset(Section):
     channels: Count | None = None
     class_map: InputLocation | None = None
     bounds: tuple[Number, Number] = (0.0, 1.0)  # but see `as_read`
-    units: Annotated[_StatedUnits | None, BeforeValidator(_as_units)] = None
-    fixed: Annotated[tuple[str, ...], BeforeValidator(_as_names)] = ()
+    units: Annotated[_StatedUnits | None, BeforeValidator(_as_units), OR_SPELLED_NUMBERS] = None
+    fixed: Annotated[tuple[str, ...], BeforeValidator(_as_names), OR_NAMES] = ()
 
     start: Whole = 0
     stop: Count | None = None

@@ -42,6 +42,12 @@ def read_document(path: Path) -> tuple[Any, Lines]:
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: unknown encoding: save it as UTF-8") from None
     lines = Lines(str(path))
+    return parsed(text, lines), lines
+
+
+def parsed(text: str, lines: Lines) -> Any:
+    """The mapping that `text` spells. `lines` learns the line of each key."""
+    path = lines.file
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
     try:
@@ -50,7 +56,7 @@ def read_document(path: Path) -> tuple[Any, Lines]:
             raise InputError(f"{path} is no sweep: it needs the keys output, dataset and models")
         # Walked before it is built, so that aliases cannot blow up into gigabytes.
         _walk(root, lines)
-        return yaml.constructor.construct_document(root), lines
+        return yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
         # YAML blames a later line for a no-break space.
         if (at := text.find(_NO_BREAK_SPACE)) >= 0:

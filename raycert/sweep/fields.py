@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -22,10 +22,13 @@ from pydantic import (
 )
 
 from raycert import locations
+from raycert.sweep.forms import OR_DIGITS, OR_ONE_ITEM, OR_SPELLED
 
 T = TypeVar("T")
 
 PLACEHOLDER = re.compile(r"\{(measure|scale|std|seed)(?::([^{}]{0,8}))?\}")
+# ${OUT}, $OUT or $(pwd), as a shell would expand them.
+_VARIABLE = re.compile(r"\$(?:\{[^{}/]*\}|[A-Z_][A-Z0-9_]+|\([^/]*\))")
 
 
 class Section(BaseModel):
@@ -40,6 +43,8 @@ class Origin:
 
     folder: Path
     may_be_absent: Callable[[str, str], bool]  # (key, path as typed)
+    set_by_flag: frozenset[str] = frozenset()  # the texts that --set gave
+    is_typed: bool = False  # False for the sweep of a stored run or a job, which was checked before
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:
@@ -59,7 +64,7 @@ def one_of(choices: Collection[str]) -> BeforeValidator:
             raise ValueError(f"'{value}' is unknown: {suggest(value, names.values())}")
         return name
 
-    return BeforeValidator(canonical)
+    return BeforeValidator(canonical, json_schema_input_type=Literal[tuple(choices)])
 
 
 def exact(value: object) -> Fraction:
@@ -129,9 +134,39 @@ def anchor(typed: str, info: ValidationInfo) -> str:
         has_secret_option = re.search(r"[?&][^=&]*(secret|token|key)", typed, re.I)
         if has_user or has_secret_option:
             raise ValueError("a URI may not hold credentials: put them in the environment")
-        return typed
-    folder = info.context.folder if info.context else Path.cwd()
-    return os.path.normpath(folder / expanded(typed))
+        path = typed
+    else:
+        folder = info.context.folder if info.context else Path.cwd()
+        path = os.path.normpath(folder / expanded(typed))
+    if info.context and info.context.is_typed:
+        _refuse_variable(typed, path, info.field_name or "KEY")
+        _refuse_two_meanings(typed, path, info.context)
+    return path
+
+
+def _refuse_variable(typed: str, path: str, key: str) -> None:
+    found = _VARIABLE.search(PLACEHOLDER.sub("/", typed))
+    if not found:
+        return
+    before, variable, after = path.partition(found[0])
+    # A file or folder may really have that name, such as an earlier run's.
+    if variable and not Path(before + variable + after.partition("/")[0]).exists():
+        flags = "--output RUN or --set KEY=VALUE" if key == "output" else "--set KEY=VALUE"
+        raise ValueError(
+            f"{found[0]} is not expanded in a sweep: let the shell do that, with {flags}"
+        )
+
+
+def _refuse_two_meanings(typed: str, path: str, origin: Origin) -> None:
+    """Whoever types a path in a shell may well mean the one in the working folder."""
+    if typed not in origin.set_by_flag:
+        return
+    here = expanded(typed).absolute()
+    if here.exists() and here.resolve() != Path(path).resolve():
+        raise ValueError(
+            f"a relative path starts at the sweep file, so this is {path}, and not {here}: give "
+            "the absolute path of the one that you mean"
+        )
 
 
 def anchor_input(typed: str, info: ValidationInfo) -> str:
@@ -165,12 +200,12 @@ def _anchor_builder(typed: str, info: ValidationInfo) -> str:
     return anchor_input(typed, info) if typed.endswith(".pt2") else typed
 
 
-Number = Annotated[float, BeforeValidator(_number)]
+Number = Annotated[float, BeforeValidator(_number), OR_SPELLED]
 Positive = Annotated[Number, Field(gt=0)]
-Whole = Annotated[int, BeforeValidator(_whole), Field(ge=0, le=2**63 - 1)]
-Count = Annotated[int, BeforeValidator(_whole), Field(ge=1, le=2**63 - 1)]
-Several = Annotated[tuple[T, ...], BeforeValidator(as_list), Field(min_length=1)]
-Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Whole = Annotated[int, BeforeValidator(_whole), Field(ge=0, le=2**63 - 1), OR_SPELLED]
+Count = Annotated[int, BeforeValidator(_whole), Field(ge=1, le=2**63 - 1), OR_SPELLED]
+Several = Annotated[tuple[T, ...], BeforeValidator(as_list), Field(min_length=1), OR_ONE_ITEM]
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1), OR_DIGITS]
 Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_as_plain)]
 Location = Annotated[Text, AfterValidator(anchor)]
 InputLocation = Annotated[Text, AfterValidator(anchor_input)]

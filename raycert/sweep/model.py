@@ -33,6 +33,7 @@ from raycert.sweep.fields import (
     as_list,
     one_of,
 )
+from raycert.sweep.forms import OR_ONE_ITEM, Also
 from raycert.sweep.noise import NoiseEntry
 
 Precision = Literal["float32", "tf32", "bfloat16", "float16"]
@@ -67,6 +68,11 @@ def _by_name(value: Any) -> Any:
     return NORMALIZERS[one_of(NORMALIZERS).func(value)]  # type: ignore[call-arg]
 
 
+Normalizer = Annotated[
+    Normalize, BeforeValidator(_by_name), Also(lambda _: {"enum": list(NORMALIZERS)})
+]
+
+
 def _anchored(build: str, info: ValidationInfo) -> str:
     """A model's file or folder starts at the sweep file, as every path does."""
     library, _, name = build.partition(":")
@@ -82,9 +88,9 @@ class Network(Section):
     args: Arguments = Field(default={}, validate_default=True)
     weights: Location | None = None  # a denoiser's is looked for when it is hashed
     entry: Text | None = None
-    ignore_keys: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
+    ignore_keys: Annotated[tuple[Text, ...], BeforeValidator(as_list), OR_ONE_ITEM] = ()
     allow_pickle: bool = False
-    files: Annotated[tuple[InputLocation, ...], BeforeValidator(as_list)] = ()
+    files: Annotated[tuple[InputLocation, ...], BeforeValidator(as_list), OR_ONE_ITEM] = ()
 
     @field_validator("build")
     @classmethod
@@ -126,9 +132,7 @@ class Network(Section):
 
 class Model(Network):
     weights: InputLocation | None = None
-    normalize: Annotated[Normalize, BeforeValidator(_by_name)] | None = Field(
-        default=None, validate_default=True
-    )
+    normalize: Normalizer | None = Field(default=None, validate_default=True)
     denoiser: Network | None = None
     clamp: bool = False
     resize: Annotated[Count, Field(le=MAX_SIDE)] | None = None

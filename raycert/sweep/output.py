@@ -14,6 +14,7 @@ from raycert.sweep.document import MAX_BYTES, MAX_DEPTH, sweep_text
 from raycert.sweep.fields import Location, Origin, Section, expanded
 from raycert.sweep.problems import NO_LINES
 from raycert.sweep.reader import AnySweep
+from raycert.sweep.settings import SweepFile
 from raycert.sweep.sweep import Sweep
 from raycert.sweep.validation import validated
 
@@ -34,13 +35,18 @@ def output_of(sweep: AnySweep) -> str | None:
             return validated(_Output, {"output": sweep.get("output")}).output
     if not isinstance(sweep, str | os.PathLike):
         return None
-    file = expanded(sweep)
-    origin = Origin(file.absolute().parent, may_be_absent=lambda *_: True)
+    origin = Origin(expanded(sweep).absolute().parent, may_be_absent=lambda *_: True)
     with suppress(OSError, YAMLError, InputError):
-        with file.open("rb") as stream:
-            text = sweep_text(stream.read(MAX_BYTES), errors="replace")
-        return validated(_Output, {"output": _written_output(text)}, NO_LINES, origin).output
+        typed = _typed_output(SweepFile.at(sweep))
+        return validated(_Output, {"output": typed}, NO_LINES, origin).output
     return None
+
+
+def _typed_output(file: SweepFile) -> object:
+    if file.sets_output:
+        return file.typed_output
+    with expanded(file).open("rb") as stream:
+        return _written_output(sweep_text(stream.read(MAX_BYTES), errors="replace"))
 
 
 def _written_output(text: str) -> str | None:

@@ -9,6 +9,7 @@ from raycert.errors import InputError
 Key = tuple[str | int, ...]  # the way to a value, such as ("noise", 0, "sigma")
 
 MAX_SHOWN = 50
+_BY_FLAG = 0  # the line of a key that --set or --output gave
 
 
 class Problem(NamedTuple):
@@ -22,6 +23,11 @@ class Lines:
 
     file: str = field(default="", compare=False)
     numbers: dict[Key, int] = field(default_factory=dict, compare=False)
+
+    def set_by_flag(self, key: Key) -> None:
+        for replaced in [each for each in self.numbers if each[: len(key)] == key]:
+            del self.numbers[replaced]
+        self.numbers[key] = _BY_FLAG
 
     def error(self, problems: Iterable[Problem]) -> InputError:
         found = sorted(dict.fromkeys(problems), key=lambda problem: self._line_of(problem.key))
@@ -39,7 +45,10 @@ class Lines:
         return self.numbers.get(key, 1)
 
     def _describe(self, problem: Problem) -> str:
-        place = f"{self.file}, line {self._line_of(problem.key)}" if self.file else ""
+        line = self._line_of(problem.key)
+        place = f"{self.file}, line {line}" if self.file else ""
+        if line == _BY_FLAG:
+            place = "the command line"
         name = "".join(f"[{k}]" if isinstance(k, int) else f".{k}" for k in problem.key)
         return ": ".join(filter(None, [place, name.removeprefix("."), problem.text]))
 

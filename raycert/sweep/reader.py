@@ -8,6 +8,7 @@ from raycert.errors import InputError
 from raycert.sweep.document import read_document
 from raycert.sweep.fields import Origin, expanded
 from raycert.sweep.problems import Lines
+from raycert.sweep.settings import SweepFile
 from raycert.sweep.sweep import Sweep
 from raycert.sweep.validation import validated
 
@@ -30,9 +31,15 @@ def read_sweep(
 
     `may_be_absent(key, path as typed)` excuses files that need not exist here and now.
     """
-    file = expanded(path)
-    content, lines = read_document(file)
-    return sweep_from(content, lines, Origin(file.absolute().parent, may_be_absent))
+    content, lines = read_content(path)
+    folder, flagged = expanded(path).absolute().parent, SweepFile.at(path).texts
+    return sweep_from(content, lines, Origin(folder, may_be_absent, flagged, is_typed=True))
+
+
+def read_content(path: str | os.PathLike[str]) -> tuple[Any, Lines]:
+    """The file as plain data, with the changes of a `SweepFile`."""
+    content, lines = read_document(expanded(path))
+    return SweepFile.at(path).applied_to(content, lines), lines
 
 
 def sweep_from(content: object, lines: Lines, origin: Origin) -> Sweep:
