@@ -1,5 +1,6 @@
 """Holding a local run: one writer at a time, who stays with the folder if it is moved."""
 
+import fcntl
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -42,3 +43,15 @@ def hold(folder: Path, on_busy: Callable[[], None]) -> Iterator[Hold]:
             lock.acquire()
         stack.callback(lock.release)
         yield Hold(root, (root / LOCK).stat())
+
+
+def is_held(folder: Path) -> bool:
+    """Whether a process holds `folder` now. Looking writes nothing, so any reader can."""
+    try:
+        with (folder / LOCK).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
