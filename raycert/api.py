@@ -1,7 +1,7 @@
 """Submitting a sweep from Python."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from raycert.analysis.results import Results, read_results
 from raycert.cluster.connect import on_local_ray, on_this_cluster
@@ -46,11 +46,11 @@ def submit_here(sweep: AnySweep, inline: bool, address: str | None) -> Results:
     return driver.submit(checked, open_pool)
 
 
-def start_job(sweep: AnySweep, head: Head) -> RayJob:
+def start_job(sweep: AnySweep, head: Head, arguments: Sequence[str] = ()) -> RayJob:
     with recording_refusal(sweep, tell):
         upload = Upload(as_sweep(sweep) if isinstance(sweep, Mapping) else sweep)
         # The job may wait in a queue, and meanwhile the run must not pass for the new model's.
-        return RayJob(head, upload, tell, lambda: announce(upload.sweep.output, tell))
+        return RayJob(head, upload, tell, lambda: announce(upload.sweep.output, tell), arguments)
 
 
 def follow(job: RayJob) -> Ending:

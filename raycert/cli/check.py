@@ -1,23 +1,42 @@
 """`raycert check`: the sign-off gate."""
 
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import click
 
+from raycert import locations
 from raycert.analysis.results import read_results
+from raycert.analysis.versions import VersionName
 from raycert.cli.options import bound_options, cell_options, number, selection_of, share
 from raycert.cli.verdict import VerdictCommand
+from raycert.driver.refusals import recording_refusal
 from raycert.errors import InputError
-from raycert.gate import Gate, sign_off
+from raycert.gate import Baseline, Check, Verdict, as_markdown, as_text, sign_off
 from raycert.report.questions import QuestionFlags
-from raycert.report.report import Report
-from raycert.report.wording import printable
+from raycert.sweep.fields import expanded
+from raycert.sweep.reader import AnySweep
+
+SWEEP_SUFFIXES = (".yaml", ".yml")
 
 
 class _Check(VerdictCommand):
     """A gate answers one question."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return self._parsed(ctx, list(args))  # a copy, since click empties the list
+        except (click.UsageError, InputError):
+            # Which argument is a sweep is not known, so each file is asked for its `output`.
+            files = filter(os.path.isfile, map(expanded, set(args)))
+            with _refusing(files):
+                raise
+
+    def _parsed(self, ctx: click.Context, args: list[str]) -> list[str]:
         # click would keep the last value, and pass a run on one of the two questions asked.
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for flag in self.params:
@@ -27,27 +46,96 @@ class _Check(VerdictCommand):
 
 
 @click.command(cls=_Check)
-@click.argument("run")
+@click.argument("target", metavar="RUN|SWEEP")
 @click.option("--norm", required=True, metavar="N", help="l1, l2, linf or l<q>.")
 @click.option("--radius", required=True, type=number, metavar="R", help="Such as 0.5 or 2/255.")
-@click.option("--min-accuracy", required=True, type=share, metavar="A", help="Such as 0.4 or 40%.")
+@click.option("--min-accuracy", type=share, metavar="A", help="Such as 0.4 or 40%.")
+@click.option(
+    "--baseline", metavar="RUN", help="A run, RUN@previous or RUN@CELL_ID to compare with."
+)
+@click.option("--max-drop", type=share, metavar="D", help="From the baseline, such as 0.02 or 2%.")
 @click.option("--confidence", default="0.95", type=share, metavar="C", show_default=True)
 @bound_options
 @cell_options
+@click.option("--inline", is_flag=True, help="Sample SWEEP in this process, without Ray.")
+@click.option(
+    "--address",
+    metavar="URL|auto",
+    help="http://HEAD:8265 samples SWEEP as a Ray job; 'auto' drives the cluster of this node.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for scripts.")
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a CI summary.")
+@click.option("--as-job", is_flag=True, hidden=True)  # what `cluster.entrypoint` runs
 def check(
-    run: str, norm: str, radius: float, min_accuracy: float, confidence: float, **flags: Any
+    target: str,
+    inline: bool,
+    address: str | None,
+    as_json: bool,
+    markdown: bool,
+    as_job: bool,
+    **flags: Any,
 ) -> int:
-    """Pass (0), fail (1) or stay undecided (3) on a minimum certified accuracy.
+    """Pass (0), fail (1) or stay undecided (3) on a minimum certified accuracy, or on its drop.
 
-    Every cell of RUN must pass under each of its certificates, unless flags narrow them down.
+    A RUN is judged as it is. A SWEEP file is sampled until there is a verdict, in a random order.
+    Every cell must pass under each of its certificates, unless flags narrow them down.
     """
-    if not 0.5 <= confidence < 1:
+    is_sweep = _is_sweep(target)
+    with _refusing([target] * is_sweep):
+        if as_json and markdown:
+            raise InputError("--json and --markdown each take all of stdout: give one of them")
+        asked = _check_of(flags)
+    if as_job or is_sweep:
+        from raycert.cli import check_sweep  # which a run's check does without
+
+        if as_job:
+            check_sweep.run_as_job(asked)
+            return 0
+        signed = check_sweep.sampled_and_signed(target, asked, inline, address)
+    elif inline or address:
+        raise InputError(f"--inline and --address sample a sweep file, and {target} is none")
+    else:
+        signed = sign_off(read_results(target), asked)
+    if as_json:
+        click.echo(json.dumps(signed, indent=2))
+    else:
+        click.echo(as_markdown(signed) if markdown else as_text(signed))
+    return Verdict[signed["verdict"]].value
+
+
+def _check_of(flags: dict[str, Any]) -> Check:
+    if not 0.5 <= flags["confidence"] < 1:
         raise InputError("--confidence must be at least 0.5 and under 1: 0.95 is usual")
+    if (flags["baseline"] is None) != (flags["max_drop"] is None):
+        raise InputError("--baseline and --max-drop go together: give both")
+    if flags["min_accuracy"] is None and flags["baseline"] is None:
+        raise InputError("nothing is asked: give --min-accuracy, or --baseline and --max-drop")
+    radius, baseline = flags["radius"], None
+    if flags["baseline"] is not None:
+        baseline = Baseline(VersionName.of(flags["baseline"]), flags["max_drop"])
     questions = QuestionFlags(
-        flags["alpha"], flags["certificate"], (norm,), (repr(radius),), flags["within_bounds"]
+        flags["alpha"],
+        flags["certificate"],
+        (flags["norm"],),
+        (repr(radius),),
+        flags["within_bounds"],
     )
-    report = Report(questions.put_to([read_results(run)]), selection_of(flags))
-    verdict, lines = sign_off(report, Gate(radius, min_accuracy, confidence))
-    for line in lines:
-        click.echo(printable(line))  # one line each, for whoever searches a CI log
-    return verdict.value
+    selection = selection_of(flags)
+    return Check(questions, selection, radius, flags["confidence"], flags["min_accuracy"], baseline)
+
+
+@contextmanager
+def _refusing(sweeps: Iterable[AnySweep]) -> Iterator[None]:
+    """An error is a refused submit of these sweeps, after which their runs must not pass."""
+    with ExitStack() as refusals:
+        for sweep in sweeps:
+            refusals.enter_context(recording_refusal(sweep, partial(click.echo, err=True)))
+        yield
+
+
+def _is_sweep(target: str) -> bool:
+    """A run is a folder or a URI."""
+    path = expanded(target)
+    if locations.is_uri(target) or path.is_dir():
+        return False
+    return path.exists() or path.suffix in SWEEP_SUFFIXES

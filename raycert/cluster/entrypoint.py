@@ -13,7 +13,7 @@ def note_python() -> None:
     os.environ["RAYCERT_PYTHON"] = sys.executable
 
 
-def main(wanted: str) -> None:
+def main(wanted: str, *arguments: str) -> None:
     found = next((found.version for found in metadata.distributions(name="raycert")), None)
     if found != wanted:
         has = f"raycert {found}" if found else "no raycert"
@@ -25,8 +25,8 @@ def main(wanted: str) -> None:
         sys.exit(2)
     from raycert.cli.main import main as raycert
 
-    raycert(["submit", "--as-job", "-"], "raycert")
+    raycert([*(arguments or ["submit"]), "--as-job", "-"], "raycert")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

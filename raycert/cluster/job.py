@@ -6,7 +6,7 @@ import shutil
 import signal
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from typing import Any, NamedTuple
@@ -41,14 +41,23 @@ class Ending(NamedTuple):
 
 class RayJob:
     def __init__(
-        self, head: Head, upload: Upload, tell: Tell, before_start: Callable[[], None]
+        self,
+        head: Head,
+        upload: Upload,
+        tell: Tell,
+        before_start: Callable[[], None],
+        arguments: Sequence[str] = (),
     ) -> None:
-        """Start the job or, if the very same upload is already running, attach to that job."""
+        """Start the job or, if the very same one is already running, attach to it.
+
+        `arguments` are a command and its flags, to run in place of `submit`.
+        """
         self.sweep = upload.sweep
         self._head, self._tell = head, tell
         self._lines_relayed = 0
         archive = upload.archive()
-        if running := self._under_way(package_uri(archive)):
+        script = shlex.join([f"{SCRIPT}.py", metadata.version("raycert"), *arguments])
+        if running := self._under_way(package_uri(archive), script):
             self.name = running
             tell(f"This sweep is already running, as job {running}.")
             return
@@ -58,8 +67,7 @@ class RayJob:
         before_start()
         head.upload(archive)
         self.name = f"raycert-{uuid.uuid4().hex[:10]}"
-        version, width = metadata.version("raycert"), shutil.get_terminal_size().columns
-        command = f'COLUMNS={width} exec "$RAYCERT_PYTHON" {SCRIPT}.py {shlex.quote(version)}'
+        command = f'COLUMNS={shutil.get_terminal_size().columns} exec "$RAYCERT_PYTHON" {script}'
         environment = {"working_dir": package_uri(archive), "env_vars": _VARIABLES}
         with self._saying_on_interrupt("may have started"):
             head.start(self.name, command, environment)
@@ -71,7 +79,7 @@ class RayJob:
         ray_job = f"RAY_API_SERVER_ADDRESS={shlex.quote(self._head.address)} ray job"
         name = shlex.quote(self.name)
         return (
-            f"Follow it: the same 'raycert submit', or {ray_job} logs --follow {name}\n"
+            f"Follow it: the same raycert command, or {ray_job} logs --follow {name}\n"
             f"Stop it:   {ray_job} stop {name}"
         )
 
@@ -87,10 +95,11 @@ class RayJob:
                     return self._ending(state, conclusion)
                 time.sleep(max(POLL_SECONDS, len(log) / LOG_BYTES_PER_SECOND))
 
-    def _under_way(self, package: str) -> str | None:
+    def _under_way(self, package: str, script: str) -> str | None:
         for job in self._head.jobs():
             folder = (job.get("runtime_env") or {}).get("working_dir")
-            if job["status"] in _UNDER_WAY and folder == package and job["submission_id"]:
+            is_same = folder == package and job["entrypoint"].endswith(script)
+            if job["status"] in _UNDER_WAY and is_same and job["submission_id"]:
                 return str(job["submission_id"])
         return None
 

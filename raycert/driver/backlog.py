@@ -9,8 +9,10 @@ import pyarrow as pa
 from raycert.analysis.derive import CellResults
 from raycert.analysis.votes import counts_of
 from raycert.driver.parts import Parts
+from raycert.schemes import Ints
 from raycert.store import schemas
 from raycert.store.schemas import StageRow
+from raycert.sweep.certify import Certify
 from raycert.work import Piece, Sampled, block_rows
 
 MAX_PIECES = 1024  # each may cost a worker the loading of an input
@@ -36,19 +38,30 @@ class Backlog:
 
     def __init__(self, stored: CellResults, planned: pa.Table, parts: Parts) -> None:
         self.scheme = stored.scheme
-        self.done = len(stored.done)
         self.failures: dict[int, str] = {}
+        self.missed = 0  # examples that were found wanting votes, whether or not they still do
         self._cell_id = stored.cell.cell_id
-        self._sampled_for = stored.sampled_for
         self._block = block_rows(stored.cell.input_size)
         self._planned, self._parts = planned, parts
-
         self._examples = planned["example"].to_numpy()
-        self._waiting = np.setdiff1d(self._examples, stored.done, assume_unique=True)
-        self._begun = stored.votes.filter(~np.isin(stored.votes["example"].to_numpy(), stored.done))
-        self._begun_examples = self._begun["example"].to_numpy()
         self._underway: dict[int, _Underway] = {}
         self._queue: deque[Piece] = deque()
+        self._start(stored)
+
+    def _start(self, stored: CellResults) -> None:
+        self.done = len(stored.done)
+        waiting = np.setdiff1d(self._examples, stored.done, assume_unique=True)
+        self._wait_for(waiting, stored.votes, stored.sampled_for)
+
+    def _wait_for(self, examples: Ints, votes: pa.Table, sampled_for: Certify) -> None:
+        """`examples` are not done by their `votes`, which are sorted."""
+        self._waiting, self._sampled_for = examples, sampled_for
+        self._begun = votes.filter(np.isin(votes["example"].to_numpy(), examples))
+        self._begun_examples = self._begun["example"].to_numpy()
+        self.missed += len(examples)
+
+    def refill(self) -> None:
+        """Take on more examples, if there are any. Here, all were taken on at the start."""
 
     @property
     def left(self) -> int:

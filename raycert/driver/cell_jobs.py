@@ -30,7 +30,6 @@ class CellJobs:
         self.in_flight = 0
         self.draws = 0
         self._plan = plan
-        self._left_at_first = backlog.left
         self._retries: deque[tuple[Piece, ...]] = deque()
         self._losses: Counter[tuple[Piece, ...]] = Counter()
         self._lost_preflights = self._given_up = 0
@@ -52,7 +51,7 @@ class CellJobs:
             return 0
         if self.backlog.scheme.stops_early:
             return self.backlog.left - self.backlog.underway / 2
-        unseen = self._left_at_first - self.draws / self.backlog.scheme.typical_draws
+        unseen = self.backlog.missed - self.draws / self.backlog.scheme.typical_draws
         return min(self.backlog.left, max(unseen, 0))
 
     @property
@@ -86,6 +85,11 @@ class CellJobs:
     def settle(self, outcome: Outcome) -> list[StageRow]:
         """Take in how a job ended, and return the stages that it made whole."""
         self.in_flight -= 1
+        votes = self._take_in(outcome)
+        self.backlog.refill()
+        return votes
+
+    def _take_in(self, outcome: Outcome) -> list[StageRow]:
         job, result = outcome
         if isinstance(result, Sampled):
             self._pace(result)

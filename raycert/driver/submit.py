@@ -14,6 +14,7 @@ from raycert.driver.planning import Plan, earlier_records, make_plan
 from raycert.driver.recorder import Recorder
 from raycert.driver.refusals import announced
 from raycert.driver.replays import StoredVotes
+from raycert.driver.rounds import Goal, Rounds
 from raycert.driver.schedule import Schedule
 from raycert.driver.workers import OpenPool, Workers
 from raycert.errors import InputError, RaycertError
@@ -29,8 +30,12 @@ def submit(
     sweep: Sweep,
     open_pool: OpenPool,
     planner: Callable[[Sweep], Plan] = lambda sweep: make_plan(sweep, download=True),
+    goal: Goal | None = None,
 ) -> Results:
-    """Sample what the sweep's output lacks. Failures are in the results, unless all cells fail."""
+    """Sample what the sweep's output lacks, or only what `goal` asks for.
+
+    Failures are in the results, unless all cells fail.
+    """
     progress = Progress()
     store = Store(sweep.output)
     busy = f"Another raycert is writing to {store.location}: waiting for it to end."
@@ -41,9 +46,11 @@ def submit(
             store.folder.lock(lambda: progress.tell(busy)),
             Workers(open_pool, sweep.resources, progress.tell) as workers,
         ):
-            recorder, schedule = _begin(plan, store, workers, progress)
+            recorder, schedule = _begin(plan, store, workers, progress, goal)
             announcement.take_over()
-            results = _Session(schedule, workers, recorder, progress).run()
+            results = _Session(schedule, workers, recorder, progress).run(
+                "checked" if goal else "complete"
+            )
 
     cells = schedule.cells.values()
     if all(jobs.error and not jobs.has_votes for jobs in cells):
@@ -65,7 +72,7 @@ def _advise(plan: Plan, progress: Progress) -> None:
 
 
 def _begin(
-    plan: Plan, store: Store, workers: Workers, progress: Progress
+    plan: Plan, store: Store, workers: Workers, progress: Progress, goal: Goal | None
 ) -> tuple[Recorder, Schedule]:
     """Find out which stored votes count, and make the sweep the run's current one."""
     records, stored = earlier_records(store), StoredVotes(store)
@@ -73,6 +80,8 @@ def _begin(
     manifest = plan.manifest(store.write_plan(plan.examples), records, stored.has_votes)
     manifest = manifest.model_copy(update={"attempts": tuple(sorted(stored.attempts))})
     del stored  # the recorder reads the votes again, and a large run's should be held once
+    if goal:
+        manifest = goal.adopt(Results(store, manifest))
 
     recorder = Recorder(store, manifest, replayed_draws, progress.tell)
     recorder.retry_seconds = min(recorder.retry_seconds, plan.sweep.resources.wait_timeout)
@@ -82,7 +91,8 @@ def _begin(
     )
     cells = []
     for cell, so_far in zip(plan.cells, results.current, strict=True):
-        cells.append(CellJobs(cell, Backlog(so_far, plan.examples, recorder.parts), plan))
+        at_hand = so_far, plan.examples, recorder.parts
+        cells.append(CellJobs(cell, Rounds(*at_hand, goal) if goal else Backlog(*at_hand), plan))
         cells[-1].error = errors.get(cell.id)
     return recorder, Schedule(cells)
 
@@ -96,7 +106,7 @@ class _Session:
         self._schedule, self._workers = schedule, workers
         self._recorder, self._progress = recorder, progress
 
-    def run(self) -> Results:
+    def run(self, outcome_if_whole: str) -> Results:
         try:
             with self._progress.following(list(self._schedule.cells.values())):
                 while not self._schedule.finished:
@@ -109,7 +119,7 @@ class _Session:
                 self._recorder.end(self._failures(), "failed")
             raise
         failures = self._failures()
-        return self._recorder.end(failures, "incomplete" if failures else "complete")
+        return self._recorder.end(failures, "incomplete" if failures else outcome_if_whole)
 
     def _step(self) -> None:
         pool = self._workers.pool

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from raycert import locations
 from raycert.analysis.results import Results
+from raycert.analysis.versions import Version
 from raycert.errors import InputError
 from raycert.report.wording import counted
 from raycert.store.manifest import CellRecord, LogRecord
@@ -44,20 +45,29 @@ def grounds(results: Results, cell: CellRecord | LogRecord) -> str:
     """Names the model, the data and the submit, so that a verdict cannot be taken for another's."""
     if isinstance(cell, LogRecord):
         return f"It rests on the log {cell.file} (sha256 {cell.file_sha256[:_HASH_DIGITS]})."
-    hashes = [("weights", cell.weights_sha256), ("code", cell.code_sha256)]
-    hashes += [(file.name, file.sha256) for file in cell.files]
-    model = ", ".join(
-        f"{name} sha256 {sha256[:_HASH_DIGITS]}"
-        for name, sha256 in hashes
-        if sha256 and sha256 != _NO_TENSORS
-    )
     data = counted(cell.examples, "example")
     if cell.dataset_size is not None:
         no_files = "memory" if results.manifest.in_memory else "a builder"
         files = counted(cell.dataset_files, "file") if cell.dataset_files else no_files
         data += f" of the {cell.dataset_size:,} in {files}"
     submitted = results.manifest.submitted or "an unknown time"
-    return f"It rests on the submit of {submitted}: {model or 'no weights'}; {data}."
+    return f"It rests on the submit of {submitted}: {_hashes(cell)}; {data}."
+
+
+def of_baseline(version: Version) -> str:
+    place = f"{version.run.store.location}@{version.cell.cell_id}"
+    return f"The baseline is {version.cell.title} in {place}: {_hashes(version.cell)}."
+
+
+def _hashes(cell: CellRecord) -> str:
+    hashes = [("weights", cell.weights_sha256), ("code", cell.code_sha256)]
+    hashes += [(file.name, file.sha256) for file in cell.files]
+    named = [
+        f"{name} sha256 {sha256[:_HASH_DIGITS]}"
+        for name, sha256 in hashes
+        if sha256 and sha256 != _NO_TENSORS
+    ]
+    return ", ".join(named) or "no weights"
 
 
 def changes_since(results: Results) -> Iterator[str]:

@@ -6,11 +6,13 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from raycert.analysis.curves import Curve, Entry
 from raycert.maths import confidence
 from raycert.report.accuracy_tables import decimals_for
 from raycert.report.wording import counted, percent, radius_name, rounded_down
+from raycert.schemes import Ints
 from raycert.store.manifest import CellRecord
 
 LOG_ALPHA = 0.001  # the field's usual choice, assumed for a log that came without one
@@ -27,6 +29,12 @@ class Verdict(Enum):
 class Finding(NamedTuple):
     verdict: Verdict
     why: str
+    examples_used: int | None = None  # this and the rest are None if the votes were not looked at
+    low: float | None = None  # bounds on the accuracy, or on its change
+    high: float | None = None
+    certified: int | None = None
+    gained: int | None = None
+    lost: int | None = None
 
 
 @dataclass(frozen=True)
@@ -40,26 +48,33 @@ class Gate:
         """Pass wrongly with probability at most 1 - confidence, and fail wrongly no more often."""
         (entry,) = curve.entries([self.radius])
         low, high = self._accuracy_range(curve)
-        decimals, goal = decimals_for(curve), f"{100 * self.min_accuracy:.10g}%"
-        robust = f"at least {percent(low, decimals)}% of such inputs are correct and robust"
-        at_most = f"at most {percent(high, decimals, up=True)}%"
-        if low >= self.min_accuracy:
-            verdict, why = Verdict.PASS, f"{robust}, which meets {goal}"
-        elif entry.lower_bound:  # more draws could raise the count, so it may not fail
-            verdict, why = Verdict.UNDECIDED, f"{robust}, which does not establish {goal}"
-        elif high < self.min_accuracy:
-            verdict = Verdict.FAIL
-            why = f"{at_most} of such inputs would be certified, short of {goal}"
-        else:
-            verdict = Verdict.UNDECIDED
-            why = f"{robust}, and {at_most} would be certified: {goal} lies between"
+        if entry.lower_bound:  # more draws could raise the count, so it may not fail
+            high = 1.0
+        verdict = verdict_on(low, high, self.min_accuracy)
+        decimals = decimals_for(curve)
+        meaning = self.meaning(low, None if entry.lower_bound else high, decimals)
         share = percent(Fraction(entry.certified, curve.cell.examples), decimals)
         told = (
             f"Certified at {curve.norm} radius {radius_name(self.radius)}: {entry.certified:,} of "
-            f"{counted(curve.cell.examples, 'example')} ({share}%). "
-            f"With {100 * self.confidence:.10g}% confidence, {why}. "
+            f"{counted(curve.cell.examples, 'example')} ({share}%). {meaning} "
         )
-        return Finding(verdict, (told + _advice(curve, entry, verdict)).strip())
+        why = (told + _advice(curve, entry, verdict)).strip()
+        return Finding(verdict, why, curve.cell.examples, low, high, entry.certified)
+
+    def meaning(self, low: float, high: float | None, decimals: int) -> str:
+        """What these bounds on the accuracy say of the minimum."""
+        goal = exact_percent(self.min_accuracy)
+        robust = f"at least {percent(low, decimals)}% of such inputs are correct and robust"
+        if low >= self.min_accuracy:
+            why = f"{robust}, which meets {goal}"
+        elif high is None:
+            why = f"{robust}, which does not establish {goal}"
+        else:
+            at_most = f"at most {percent(high, decimals, up=True)}%"
+            why = f"{robust}, and {at_most} would be certified: {goal} lies between"
+            if high < self.min_accuracy:
+                why = f"{at_most} of such inputs would be certified, short of {goal}"
+        return f"With {exact_percent(self.confidence)} confidence, {why}."
 
     def _accuracy_range(self, curve: Curve) -> tuple[float, float]:
         """Copies of an input are one piece of evidence, so a verdict must hold without them too."""
@@ -73,17 +88,36 @@ class Gate:
         (certified,) = curve.certified([self.radius])
         risk, alpha = 1 - self.confidence, LOG_ALPHA if curve.alpha is None else curve.alpha
         planned, missing = curve.cell.examples, curve.missing
-        # If a share s of inputs is robust, an input is certified with chance <= s + alpha (1 - s).
-        # Solving for s turns a lower bound on that chance into one on s.
-        low = (float(confidence.lower(certified, planned, risk)) - alpha) / (1 - alpha)
+        low = least_robust_share(certified, planned, risk, alpha)
         # Any one curve can fail the gate, so they share that risk. A pass needs every one of them.
         high = float(confidence.upper(certified + missing, planned, risk / self.checks))
-        return max(low, 0.0), high
+        return low, high
+
+
+def least_robust_share(certified: int, examples: int, risk: float, alpha: float) -> float:
+    """A bound on the share of robust inputs, which is too high with probability at most `risk`."""
+    # If a share s of inputs is robust, an input is certified with chance <= s + alpha (1 - s).
+    # Solving for s turns a lower bound on that chance into one on s.
+    return max((float(confidence.lower(certified, examples, risk)) - alpha) / (1 - alpha), 0.0)
+
+
+def verdict_on(low: float, high: float, goal: float) -> Verdict:
+    if low >= goal:
+        return Verdict.PASS
+    return Verdict.FAIL if high < goal else Verdict.UNDECIDED
+
+
+def exact_percent(share: float) -> str:
+    return f"{100 * share:.10g}%"
+
+
+def originals(plan: pa.Table) -> Ints:
+    """The rows of the first example with each digest."""
+    return np.unique(plan["input_digest"].to_numpy(), return_index=True)[1]
 
 
 def _without_copies(curve: Curve) -> Curve:
-    """The curve of the first example with each digest."""
-    _, firsts = np.unique(curve.plan["input_digest"].to_numpy(), return_index=True)
+    firsts = originals(curve.plan)
     kept = np.isin(curve.examples, curve.plan["example"].to_numpy()[firsts])
     cell = curve.cell.model_copy(update={"examples": len(firsts)})
     return replace(curve, cell=cell, examples=curve.examples[kept], radii=curve.radii[kept])
@@ -107,6 +141,14 @@ def allowance(curve: Curve) -> str:
     )
 
 
+def why_hopeless(curve: Curve, entry: Entry) -> str | None:
+    """Why no votes could certify this radius, if none could."""
+    if curve.vacuous or not entry.out_of_reach:
+        return curve.vacuous
+    limit = rounded_down(curve.reach or 0)
+    return f"The radius is out of reach: n={curve.cell.n:,} certifies at most {limit}."
+
+
 def _advice(curve: Curve, entry: Entry, verdict: Verdict) -> str:
     advice = []
     if curve.missing:
@@ -114,11 +156,8 @@ def _advice(curve: Curve, entry: Entry, verdict: Verdict) -> str:
         advice.append(f"INCOMPLETE: those with no result ({curve.missing:,}) {counts}.")
     if verdict is Verdict.PASS:
         return " ".join(advice)
-    if curve.vacuous:
-        advice.append(curve.vacuous)
-    elif entry.out_of_reach:
-        limit = rounded_down(curve.reach or 0)
-        advice.append(f"The radius is out of reach: n={curve.cell.n:,} certifies at most {limit}.")
+    if reason := why_hopeless(curve, entry):
+        advice.append(reason)
     elif entry.lower_bound:
         advice.append(
             "Adaptive sampling did not stop for this radius, certificate and alpha, so more draws "

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raycert.maths import stopping
-from raycert.maths.numerics import Floats
+from raycert.maths.numerics import Bools, Floats
 from raycert.maths.stopping import Question
 from raycert.schemes.counts import Counts, Ints
 from raycert.schemes.scheme import Evidence, Scheme, Settings
@@ -37,19 +37,16 @@ class Adaptive(Scheme):
 
     def done(self, votes: Counts, certify: Settings) -> Ints:
         rows = self.unbroken(votes)
-        is_open = stopping.is_open(
-            rows.stage,
-            *self._looks(rows, certify),
-            n=self.n,
-            alpha=certify.alpha,
-            bound=certify.bound,
-            measure=self.measure,
-            d=self.d,
-            questions=self.questions(certify),
-            rule=self.stopping_rule,
-        )
         # One closed look ends an example: a sweep with more radii may have sampled past it.
-        return np.unique(rows.example[~is_open])
+        return np.unique(rows.example[~self._is_open(rows, certify)])
+
+    def needed(self, votes: Counts, certify: Settings) -> Bools:
+        rows = self.unbroken(votes)
+        closed = rows.where(~self._is_open(rows, certify))
+        examples, place = np.unique(votes.example, return_inverse=True)
+        last_stage = np.full(len(examples), len(self.stages))
+        np.minimum.at(last_stage, examples.searchsorted(closed.example), closed.stage)
+        return np.asarray(votes.stage <= last_stage[place])
 
     def evidence(self, votes: Counts, certify: Settings) -> Evidence:
         rows = self.unbroken(votes)
@@ -68,6 +65,19 @@ class Adaptive(Scheme):
         bounds = evidence.p_lower, evidence.p_upper
         same_radii = np.array_equal(then.radii(asked, *bounds), self.radii(asked, *bounds))
         return same_radii and then.reach(asked, certify) == self.reach(asked, certify)
+
+    def _is_open(self, rows: Counts, certify: Settings) -> Bools:
+        return stopping.is_open(
+            rows.stage,
+            *self._looks(rows, certify),
+            n=self.n,
+            alpha=certify.alpha,
+            bound=certify.bound,
+            measure=self.measure,
+            d=self.d,
+            questions=self.questions(certify),
+            rule=self.stopping_rule,
+        )
 
     def _looks(self, rows: Counts, certify: Settings) -> tuple[Ints, Ints, Floats, Floats]:
         """At each look: the label's votes so far, its best rival's, and the best bounds so far."""

@@ -82,6 +82,10 @@ class Scheme(ABC):
         rows = self.unbroken(votes)
         return rows.example.compress(rows.stage == len(self.stages) - 1)
 
+    def needed(self, votes: Counts, certify: Settings) -> Bools:
+        """Whether sampling for these settings alone would have drawn each row."""
+        return np.ones(len(votes.stage), bool)
+
     @abstractmethod
     def evidence(self, votes: Counts, certify: Settings) -> Evidence:
         """The bounds of examples that are done, for these settings or for others."""

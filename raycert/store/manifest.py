@@ -65,6 +65,16 @@ class Record(BaseModel):
         return list(self.warnings)
 
 
+class EarlyCheck(BaseModel):
+    """A question that `check SWEEP` has put to a cell, whose rule answers it from then on."""
+
+    model_config = ConfigDict(frozen=True)
+
+    norm: str
+    radius: float
+    rule: int  # its version: see `gate.looks`
+
+
 class CellRecord(Record):
     """With what is needed to find the cell's votes again."""
 
@@ -93,6 +103,7 @@ class CellRecord(Record):
     code_sha256: str | None = None
     files: tuple[NamedFile, ...] = ()
     stopping_rule: int = 1  # a cell keeps its version for good: see `maths.stopping`
+    early_checks: tuple[EarlyCheck, ...] = ()
 
     # About the dataset. Format 1 did not record these.
     width: float | None = None  # the farthest that a value can move within the bounds, in units

@@ -10,6 +10,7 @@ import pytest
 
 import raycert as api
 from raycert.cluster.head import Head
+from tests import runs
 from tests.cluster import rig
 
 pytestmark = pytest.mark.xdist_group("ray")
@@ -70,6 +71,20 @@ def test_a_job_gives_a_local_runs_votes_and_table(
     run = api.submit(built, address=cluster.url)
     assert run.complete
     assert run.accuracy.equals(local.accuracy)
+
+
+def test_a_check_as_a_job_gives_the_verdict_of_one_here(cluster, raycert, project, tmp_path):
+    cluster.keep(2)
+    rig.write_project(project, examples=60)
+    asked = "--norm", "l2", "--radius", "2/255", "--min-accuracy", "99.9%", "--scale", 0.2, "--json"
+    there = rig.write_sweep(project / "sweep.yaml", tmp_path / "run")
+    client = raycert("check", there, *asked, "--address", cluster.url)
+    here = runs.raycert("check", rig.write_sweep(project / "here.yaml", "run"), *asked, "--inline")
+    assert here.exit_code == 1
+    printed = client.ends_with(1).out, here.stdout
+    job, local = ([f["why"] for f in json.loads(text)["findings"]] for text in printed)
+    assert job == local
+    assert "of a random 26 of the 60" in job[0]
 
 
 def test_a_job_outlives_its_client_and_stops_on_request(cluster, head, raycert, project, tmp_path):

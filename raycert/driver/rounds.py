@@ -1,0 +1,59 @@
+"""Sampling a cell in rounds, for a goal that may be reached before every example is done."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Protocol
+
+import pyarrow as pa
+
+from raycert.analysis.derive import CellResults
+from raycert.analysis.results import Results
+from raycert.analysis.votes import once_each
+from raycert.driver.backlog import Backlog
+from raycert.driver.parts import Parts
+from raycert.schemes import Ints
+from raycert.store import schemas
+from raycert.store.manifest import Manifest
+from raycert.store.schemas import StageRow
+from raycert.sweep.certify import Certify
+from raycert.work import Sampled
+
+
+class Goal(Protocol):
+    def adopt(self, results: Results) -> Manifest:
+        """Refuse the run, or return its manifest with this goal on record."""
+
+    def next_round(self, found: CellResults, failed: Collection[int]) -> tuple[Ints, Certify]:
+        """The examples that need votes now, if any do, and the settings to sample them for."""
+
+
+class Rounds(Backlog):
+    """A round begins when the last has ended, so that no pass is spent on what is not needed."""
+
+    def __init__(self, stored: CellResults, planned: pa.Table, parts: Parts, goal: Goal) -> None:
+        self._goal = goal
+        self._arrived: list[StageRow] = []
+        self._is_over = False
+        super().__init__(stored, planned, parts)
+
+    def _start(self, stored: CellResults) -> None:
+        self._so_far, self.done = stored, 0
+        self._next_round()
+
+    def record(self, sampled: Sampled) -> list[StageRow]:
+        votes = super().record(sampled)
+        self._arrived += votes
+        return votes
+
+    def refill(self) -> None:
+        if self.left or self._is_over:
+            return
+        arrived, self._arrived = schemas.from_rows(self._arrived, schemas.VOTES), []
+        votes = once_each(pa.concat_tables([self._so_far.votes, arrived]))
+        self._so_far = replace(self._so_far, votes=votes)
+        self._next_round()
+
+    def _next_round(self) -> None:
+        examples, sampled_for = self._goal.next_round(self._so_far, self.failures)
+        self._wait_for(examples, self._so_far.votes, sampled_for)
+        self._is_over = not len(examples)
