@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from raycert.analysis.results import Results, read_results
+from raycert.report.layout import Layout
 from raycert.report.questions import QuestionFlags
 from raycert.report.report import Report
 
@@ -37,18 +38,23 @@ class Run:
         norm: str | Sequence[str] | None = None,
         certificate: str | Sequence[str] | None = None,
         intervals: bool = True,
+        each_seed: bool = False,
+        panels: str | Sequence[str] | None = None,
+        size: tuple[float, float] | None = None,
+        radius_range: tuple[float, float] | None = None,
     ) -> "Figure":
         """The figure of `raycert report --plot`, with a panel for each norm.
 
         It is drawn on `ax`, if that is given: matplotlib axes, or as many as there are panels.
+        `panels` names what else gets a panel of its own, such as "model". `size` is in inches.
         """
         from raycert.report import figures  # imports matplotlib
 
         questions = QuestionFlags(certificate=_several(certificate), norm=_several(norm))
         given = None if ax is None else list(np.ravel(ax))
-        return figures.plot(
-            Report(questions.put_to([self._results])), figure, given, intervals=intervals
-        )
+        report = Report(questions.put_to([self._results]), each_seed=each_seed)
+        layout = Layout(_several(panels), size, radius_range, intervals)
+        return figures.plot(report, figure, given, layout)
 
     @property
     def uri(self) -> str:

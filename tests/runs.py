@@ -18,7 +18,7 @@ from raycert.sweep.certify import Certify
 
 @dataclass
 class Chosen:
-    """A cell. Each example's label is 0, which gets its share of the votes; class 1 gets the rest.
+    """A cell. Class 0, by default each example's label, gets its share of the votes; 1 the rest.
 
     A share of None leaves the example without votes, and a text makes it a failure as well.
     """
@@ -32,6 +32,8 @@ class Chosen:
     dim: int = 16
     first: int = 0  # the index of the first example
     data: str = "data"  # stands for the inputs' bytes
+    labels: tuple = ()  # of the examples, if they are not all 0
+    model_seed: int | None = None
     record: dict = field(default_factory=dict)  # other fields of the cell's record
 
 
@@ -68,8 +70,10 @@ def raycert(*arguments, columns=100):
 
 def _store_cell(store, cell, certify):
     shares = dict(enumerate(cell.shares, cell.first))
-    plan = [(example, 0, f"{cell.data}{example}") for example in shares]
+    labels = dict(enumerate(cell.labels or [0] * len(shares), cell.first))
+    plan = [(example, labels[example], f"{cell.data}{example}") for example in shares]
     identity = repr((cell.model, cell.measure, cell.scale, cell.scheme, cell.n))
+    identity += "" if cell.model_seed is None else f" {cell.model_seed}"
     fields = {
         "cell_id": hashlib.sha256(identity.encode()).hexdigest()[:16],
         "dataset": "toy",
@@ -92,7 +96,7 @@ def _store_cell(store, cell, certify):
             top = round(share * drawn) - round(share * before)
             counts = {c: count for c, count in enumerate([top, n - top]) if count}
             votes = list(counts), list(counts.values()), f"{cell.data}{example}", n / 1000, "cpu"
-            rows.append((record.cell_id, example, stage, 0, n, *votes))
+            rows.append((record.cell_id, example, stage, labels[example], n, *votes))
         if scheme.stops_early and rows:
             for example in scheme.done(
                 counts_of(schemas.from_rows(sorted(rows), schemas.VOTES)), certify

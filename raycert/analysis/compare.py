@@ -6,29 +6,33 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from scipy import special
 
-from raycert.analysis.curves import INTERVAL_TAIL, Curve
+from raycert.analysis.curves import INTERVAL_TAIL, Curve, subsets
+from raycert.analysis.seeds import Series
 from raycert.maths.numerics import Floats
 from raycert.schemes import Ints
 
 
 @dataclass(frozen=True)
 class Envelope:
-    """One model's curves at several levels of one noise. Their best is no single classifier's."""
+    """One model at several levels of one noise. Their best is no single classifier's."""
 
-    curves: Sequence[Curve]
+    levels: Sequence[Series]
 
     def winners(self, grid: Sequence[float] | Floats) -> Ints:
         """At each radius, the index of the best level: the least noisy of those that tie."""
-        return np.asarray(np.argmax([c.certified(grid) / c.cell.examples for c in self.curves], 0))
+        return np.asarray(np.argmax([level.mean(grid) for level in self.levels], 0))
+
+    def mean(self, grid: Sequence[float] | Floats) -> Floats:
+        """The best level's accuracy at each radius."""
+        return np.asarray(np.max([level.mean(grid) for level in self.levels], 0))
 
 
 class Difference(NamedTuple):
     radius: float
-    gained: int  # examples that are certified for the curve and not for its baseline
-    lost: int
+    gained: float  # examples that are certified for the curve and not for its baseline
+    lost: float  # between means, both are averages over all pairs of seeds
     difference: float
     ci_low: float
     ci_high: float
@@ -64,56 +68,92 @@ class Pair:
             )
 
 
-def envelopes(curves: Sequence[Curve]) -> list[Envelope]:
+@dataclass(frozen=True)
+class Comparison:
+    """Two finished series on the same examples."""
+
+    series: Series
+    baseline: Series
+
+    @property
+    def is_of_means(self) -> bool:
+        return self.series.is_mean or self.baseline.is_mean
+
+    def differences(self, grid: Sequence[float]) -> Iterator[Difference]:
+        if self.is_of_means:
+            return map(self._of_means, grid)
+        return Pair(self.series.first, self.baseline.first).differences(grid)
+
+    def _of_means(self, radius: float) -> Difference:
+        """With Welch's t interval, whose variance is that over examples plus those over seeds.
+
+        Seeds are independent of each other, even where two models give them the same number.
+        """
+        sides = self.series, self.baseline
+        ours, theirs = (np.mean([c.holds(radius) for c in side.curves], axis=0) for side in sides)
+        # As in Bonett and Price's interval, one gain and one loss are added.
+        changes = np.append(ours - theirs, [1, -1])
+        over_seeds = [
+            (side.shares([radius]).var(ddof=1) / len(side.curves), len(side.curves) - 1)
+            for side in sides
+            if side.is_mean
+        ]
+        parts = [(changes.var() / len(changes), len(changes) - 1), *over_seeds]
+        variance = sum(part for part, _ in parts)
+        freedom = variance**2 / sum(part**2 / its_freedom for part, its_freedom in parts)
+        centre, error = float(changes.mean()), float(variance**0.5)
+        margin = float(-special.stdtrit(freedom, INTERVAL_TAIL)) * error
+        (our_accuracy,), (their_accuracy,) = (side.accuracy([radius]) for side in sides)
+        return Difference(
+            radius,
+            float(ours @ (1 - theirs)),
+            float(theirs @ (1 - ours)),
+            float(our_accuracy.mean - their_accuracy.mean),
+            max(centre - margin, -1.0),
+            min(centre + margin, 1.0),
+            2 * float(special.stdtr(freedom, -abs(centre) / error)),
+            our_accuracy.lower_bound or their_accuracy.lower_bound,
+        )
+
+
+def envelopes(series: Sequence[Series]) -> list[Envelope]:
+    """The levels of one envelope have the same seeds, so it never picks the best seed."""
     groups = defaultdict(list)
-    for curve in curves:
-        cell = curve.cell
-        if cell.scale is not None and not curve.vacuous:
+    for each in series:
+        cell = each.cell
+        if cell.scale is not None and not each.first.vacuous:
             noise = cell.measure, *cell.options.items()
-            key = (
-                curve.run,
-                curve.labels["dataset"],
-                cell.model,
-                noise,
-                curve.labels["certificate"],
-                curve.norm,
-            )
-            groups[key].append(curve)
+            labels = (each.labels[name] for name in ("run", "dataset", "model", "certificate"))
+            groups[*labels, noise, frozenset(each.seeds), each.norm].append(each)
     return [
-        Envelope(sorted(curves, key=lambda curve: curve.cell.scale or 0))
-        for curves in groups.values()
-        if len(curves) > 1
+        Envelope(sorted(levels, key=lambda level: level.cell.scale or 0))
+        for levels in groups.values()
+        if len(levels) > 1
     ]
 
 
-def pairs(curves: Sequence[Curve]) -> list[Pair]:
+def comparisons(series: Sequence[Series]) -> list[Comparison]:
     """Each model against the first with the same examples, noise, certificate, norm and units.
 
-    Where there are only two cells, their noise may differ: each model may have its own.
+    Where there are only two cells but for their seeds, each model may have its own noise.
     """
-    only_two = (
-        len({(curve.run, curve.labels["model"], curve.cell.cell_id) for curve in curves}) == 2
-    )
+    cells = {
+        (*_model_of(each), each.labels["noise"] if each.seeds else each.cell.cell_id)
+        for each in series
+    }
     found = []
-    for subset in subsets([curve for curve in curves if not curve.missing]):
-        first: dict[tuple[str, ...], Curve] = {}
-        for curve in subset:
-            noise = "" if only_two else curve.labels["noise"]
-            key = noise, curve.labels["certificate"], curve.norm, curve.cell.units or ""
-            baseline = first.setdefault(key, curve)
-            if (curve.run, curve.cell.model) != (baseline.run, baseline.cell.model):
-                found.append(Pair(curve, baseline))
+    for subset in subsets([each for each in series if not each.missing]):
+        baselines: dict[tuple[str, ...], list[Series]] = defaultdict(list)
+        for each in subset:
+            noise = "" if len(cells) == 2 else each.labels["noise"]
+            firsts = baselines[noise, each.labels["certificate"], each.norm, each.cell.units or ""]
+            if not firsts or _model_of(each) == _model_of(firsts[0]):
+                firsts.append(each)
+                continue
+            same_seed = (first for first in firsts if first.seeds == each.seeds)
+            found.append(Comparison(each, next(same_seed, firsts[0])))
     return found
 
 
-def subsets(curves: Sequence[Curve]) -> list[list[Curve]]:
-    """The curves, grouped by their examples: equal indices, labels and input digests."""
-    groups: list[tuple[pa.Table, list[Curve]]] = []
-    for curve in curves:
-        for plan, members in groups:
-            if plan is curve.plan or plan.equals(curve.plan):
-                members.append(curve)
-                break
-        else:
-            groups.append((curve.plan, [curve]))
-    return [members for _, members in groups]
+def _model_of(series: Series) -> tuple[str, str]:
+    return series.labels["run"], series.labels["model"]

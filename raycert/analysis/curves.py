@@ -6,7 +6,7 @@ This is the one place that counts certified examples: for tables, figures and th
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -63,6 +63,11 @@ class Curve:
         return self.cell.examples - len(self.radii)
 
     @property
+    def correct(self) -> int:
+        """How many examples the smoothed classifier labels rightly, without abstaining."""
+        return int((self.radii != NOT_CORRECT).sum())
+
+    @property
     def average_radius(self) -> float:
         """Over the planned examples, with 0 for each that is not certified."""
         return float(np.maximum(self.radii, 0).sum() / self.cell.examples)
@@ -70,11 +75,13 @@ class Curve:
     @cached_property
     def labels(self) -> dict[str, str]:
         units = f" (units: {self.cell.units})" if self.cell.units else ""
+        seed = self.cell.model_seed
         return {
             "run": self.run,
             "dataset": (self.cell.dataset or "") + units,
             "model": self.cell.model,
             "noise": self.cell.noise_name,
+            "seed": "" if seed is None else f"seed {seed}",
             "certificate": self.certificate + (" within bounds" if self.within_bounds else ""),
         }
 
@@ -118,14 +125,40 @@ class Curve:
         return np.sort(self.radii)
 
 
-def varying(curves: Sequence[Curve]) -> list[str]:
+class Labelled(Protocol):
+    """A curve, or a series of them."""
+
+    @property
+    def labels(self) -> dict[str, str]: ...
+
+    @property
+    def plan(self) -> pa.Table: ...
+
+
+_Labelled = TypeVar("_Labelled", bound=Labelled)
+
+
+def varying(curves: Sequence[Labelled]) -> list[str]:
     """The labels that tell these curves apart. A run is named only where nothing else would."""
     names = [name for name in curves[0].labels if len({c.labels[name] for c in curves}) > 1]
-    models = {(curve.cell.model, curve.run) for curve in curves}
+    models = {(curve.labels["model"], curve.labels["run"]) for curve in curves}
     if len(models) == len({model for model, _ in models}):
         return [name for name in names if name != "run"]
     return names
 
 
-def name_of(curve: Curve, labels: Sequence[str]) -> str:
+def name_of(curve: Labelled, labels: Sequence[str]) -> str:
     return ", ".join(filter(None, (curve.labels[label] for label in labels)))
+
+
+def subsets(curves: Sequence[_Labelled]) -> list[list[_Labelled]]:
+    """The curves, grouped by their examples: equal indices, labels and input digests."""
+    groups: list[tuple[pa.Table, list[_Labelled]]] = []
+    for curve in curves:
+        for plan, members in groups:
+            if plan is curve.plan or plan.equals(curve.plan):
+                members.append(curve)
+                break
+        else:
+            groups.append((curve.plan, [curve]))
+    return [members for _, members in groups]

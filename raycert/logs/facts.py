@@ -51,6 +51,13 @@ def _count(text: str) -> int:
     return int(value)
 
 
+def _seed(text: str) -> int:
+    whole = re.fullmatch(r"([0-9]+)(?:[.,]0{1,2})?", text)
+    if not whole:
+        raise ValueError
+    return int(whole[1])
+
+
 def _yes_or_no(text: str) -> bool:
     return {0.0: False, 1.0: True}[float(text.replace(",", "."))]
 
@@ -82,12 +89,15 @@ FACTS = {
     "lower_bounds": Fact(_yes_or_no),
     "skewed": Fact(_yes_or_no),
     "outdated": Fact(_yes_or_no),
+    "model_seed": Fact(_seed, tells_apart=True),
 }
+_SEED_0 = ("model_seed", 0)  # the one fact that holds although it is 0
 
 
 def as_columns(known: Mapping[str, Any]) -> dict[str, str]:
     """Each column's text. What is unknown or does not hold gets no column, so no field is empty."""
-    return {PREFIX + name: _as_text(known[name]) for name in FACTS if known.get(name)}
+    held = [name for name in FACTS if known.get(name) or (name, known.get(name)) == _SEED_0]
+    return {PREFIX + name: _as_text(known[name]) for name in held}
 
 
 def _as_text(value: str | float) -> str:

@@ -78,6 +78,8 @@ def read_name(name: str, norm: str, *, is_sigma_known: bool = False) -> Named:
 
 def _stem(cell: CellRecord | LogRecord) -> str:
     model = re.sub(r"[^A-Za-z0-9.-]+", "_", cell.model)[:100].strip("_.-") or "model"
+    if cell.model_seed is not None:
+        model += f"_seed_{cell.model_seed}"
     if cell.scale is None:
         return model
     noise_word = "sigma" if cell.measure == "gaussian" else cell.measure

@@ -21,9 +21,10 @@ def render(tables: Sequence[Table], notes: Iterable[str]) -> str:
 
 
 def _table(table: Table) -> Iterator[str]:
-    yield from (f"### {_text(table.title)}", "")
-    if table.subtitle:
-        yield from (_text(table.subtitle), "")
+    title, subtitle = table.top_lines
+    yield from (f"### {_text(title)}", "")
+    if subtitle:
+        yield from (_text(subtitle), "")
     yield _row(map(_text, (*table.label_names, *table.value_names)))
     yield _row(["---"] * len(table.label_names) + ["---:"] * len(table.value_names))
     for labels, values in table.rows:
@@ -37,7 +38,8 @@ def _row(cells: Iterable[str]) -> str:
 
 def _value(value: Value) -> str:
     text = f"**{value.text}**" if value.best else value.text
-    return (text + value.mark.replace("*", r"\*") + " " + value.detail).strip()
+    mark = value.mark.replace("*", r"\*")
+    return f"{text}{mark}{value.plus_minus} {value.detail}".strip()
 
 
 def _text(text: str) -> str:

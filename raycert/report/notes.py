@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from raycert.analysis.compare import subsets
-from raycert.analysis.curves import name_of, varying
+from raycert.analysis.curves import name_of, subsets, varying
 from raycert.analysis.derive import CellResults
 from raycert.analysis.imported import LogResults
 from raycert.report.accuracy_tables import MOST_RADII
@@ -22,6 +21,12 @@ def all_notes(report: Report, *, intervals: bool) -> list[str]:
     return [*explained, *remarks(report), *cautions(report)]
 
 
+def essential_notes(report: Report, *, intervals: bool) -> list[str]:
+    """Without what the run cost, which has no place under a table that is chosen for print."""
+    savings = set(_savings(report))
+    return [note for note in all_notes(report, intervals=intervals) if note not in savings]
+
+
 def short_notes(report: Report) -> list[str]:
     """Those that go with the short tables."""
     is_thinned = any(len(grid) > MOST_RADII for grid in report.grids.values())
@@ -32,13 +37,14 @@ def short_notes(report: Report) -> list[str]:
 def cautions(report: Report) -> list[str]:
     """What is missing, failed or suspect. Empty for a sound and finished run."""
     missing = [*pending(report), *_incomplete(report), *failures(report)]
-    return [*missing, *warnings(report), *_subsets(report)]
+    return [*missing, *warnings(report), *_subsets(report), *_unequal_seeds(report)]
 
 
 def remarks(report: Report) -> list[str]:
     """How the numbers came about."""
     vacuous = dict.fromkeys(curve.vacuous for curve in report.curves if curve.vacuous)
-    return [*threats(report), *vacuous, *_precision(report), *_savings(report), *_logs(report)]
+    origins = [*_savings(report), *_logs(report), *_joined_runs(report)]
+    return [*threats(report), *vacuous, *_precision(report), *origins]
 
 
 def threats(report: Report) -> Iterator[str]:
@@ -65,6 +71,8 @@ def about_grids(cells: Iterable[Record]) -> Iterator[str]:
 
 
 def about_intervals(report: Report) -> list[str]:
+    if all(series.is_mean for series in report.series):
+        return []  # a mean has a deviation in place of an interval
     alphas = [curve.alpha for curve in report.curves if curve.alpha is not None]
     if all(curve.alpha == 0 for curve in report.curves):
         return [
@@ -145,6 +153,38 @@ def _subsets(report: Report) -> Iterator[str]:
     else:
         why = "Indices and labels match, but a log cannot show that its inputs were the same"
     yield f"{why}, so the groups are not paired. {'. '.join(told)}."
+
+
+def _unequal_seeds(report: Report) -> Iterator[str]:
+    """As when a seed's log or run was left out, or was sampled with other settings."""
+    seeded = [series for series in report.series if series.seeds]
+    if report.each_seed or not seeded:
+        return
+    by_model = defaultdict(set)
+    for series in seeded:
+        by_model[series.labels["run"], series.labels["model"]].add(frozenset(series.seeds))
+    counts_differ = len({len(series.seeds) for series in seeded}) > 1
+    if not counts_differ and all(len(sets) == 1 for sets in by_model.values()):
+        return
+    labels = [name for name in varying(seeded) if name not in ("seed", "certificate")] or ["model"]
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for series in seeded:
+        names[", ".join(map(str, sorted(series.seeds)))][name_of(series, labels)] = None
+    told = [f"{some(list(each), most=3)}: {seeds}" for seeds, each in names.items()]
+    yield (
+        "UNEQUAL SEEDS: only seeds with the same examples and settings are averaged, and only "
+        f"levels with the same seeds share an envelope. {'. '.join(told)}."
+    )
+
+
+def _joined_runs(report: Report) -> Iterator[str]:
+    joined = dict.fromkeys(
+        f"{series.labels['model']} ({series.labels['run']})"
+        for series in report.series
+        if len({curve.run for curve in series.curves}) > 1
+    )
+    if joined:
+        yield f"These means take their seeds from several runs: {some(list(joined))}."
 
 
 def _sampled(report: Report) -> list[CellResults]:

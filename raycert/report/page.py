@@ -13,6 +13,8 @@ from raycert.analysis.derive import CellResults
 from raycert.analysis.imported import LogResults
 from raycert.errors import InputError
 from raycert.report import accuracy_tables, figures, notes
+from raycert.report.contents import Contents
+from raycert.report.layout import Layout
 from raycert.report.report import Report
 from raycert.report.table import Row, Table
 from raycert.report.wording import counted, printable, some
@@ -28,7 +30,7 @@ class _Figure(NamedTuple):
     refusal: str = ""  # why there is none
 
 
-def render(report: Report, *, intervals: bool) -> str:
+def render(report: Report, contents: Contents, layout: Layout) -> str:
     done = sum(len(found.done) for _, found in report.sources)
     planned = sum(found.cell.examples for _, found in report.sources)
     unknown_alpha = "a value that a log does not record"
@@ -44,11 +46,11 @@ def render(report: Report, *, intervals: bool) -> str:
                 {unknown_alpha if c.alpha is None else f"{c.alpha:g}" for c in report.curves}
             ),
             threats=list(notes.threats(report)),
-            figure=partial(_figure, report, intervals=intervals),
-            tables=accuracy_tables.all_tables(report, intervals=intervals),
-            about_intervals=notes.about_intervals(report) if intervals else [],
+            figure=partial(_figure, report, layout),
+            tables=contents.tables(report),
+            about_intervals=notes.about_intervals(report) if contents.has_intervals else [],
             remarks=notes.remarks(report),
-            has_envelope=bool(envelopes(report.curves)),
+            has_envelope=bool(envelopes(report.series)),
             has_votes=not all(curve.imported for curve in report.curves),
             failure_table=_failure_table(report.failures),
             open_cells=len(report.sources) <= MOST_OPEN_CELLS,
@@ -83,9 +85,9 @@ def _spell_out_control_characters(value: object) -> object:
     return value if is_html_already else printable(str(value))
 
 
-def _figure(report: Report, kind: str, *, intervals: bool) -> _Figure:
+def _figure(report: Report, layout: Layout, kind: str) -> _Figure:
     try:
-        image = figures.draw(report, kind, "svg", intervals=intervals)
+        image = figures.draw(report, kind, "svg", layout)
     except InputError as error:
         return _Figure(refusal=str(error))
     return _Figure(base64.b64encode(image).decode())

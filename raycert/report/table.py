@@ -12,6 +12,11 @@ class Value(NamedTuple):
     best: bool = False
     detail: str = ""  # an interval, or the level that won
     brief: str = ""  # the detail in short, for the terminal and LaTeX
+    deviation: str = ""  # over seeds, of which `text` is the mean
+
+    @property
+    def plus_minus(self) -> str:
+        return f" ± {self.deviation}" if self.deviation else ""
 
 
 class Row(NamedTuple):
@@ -31,6 +36,18 @@ class Table:
     value_names: Sequence[str]
     rows: Sequence[Row]
     notes: Sequence[str] = ()
+    # A table for a paper has a heading over its radii. LaTeX keeps it whole where it can.
+    radius_heading: str = ""
+    leading: Sequence[str] = ()  # the `value_names` that are no radii
+    caption: str = ""  # the user's, in place of the title
+    label: str = ""  # by which LaTeX refers to it
+
+    @property
+    def top_lines(self) -> tuple[str, str]:
+        """Under a caption the title stays, because it names the norm."""
+        if not self.caption:
+            return self.title, self.subtitle
+        return self.caption, ". ".join(filter(None, [self.title, self.subtitle]))
 
     def grouped_rows(self) -> list[Row]:
         """The rows, without the leading labels that repeat the row above."""

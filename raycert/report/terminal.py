@@ -39,8 +39,10 @@ def wrapped(text: str, width: int) -> list[str]:
 
 def _folded(table: Table, width: int) -> Iterator[str]:
     """If the table is too wide, its labels become headings and its columns go into blocks."""
-    yield from (style(line, bold=True) for line in wrapped(table.title, width))
-    yield from wrapped(table.subtitle, width)
+    title, subtitle = table.top_lines
+    yield from (style(line, bold=True) for line in wrapped(title, width))
+    yield from wrapped(subtitle, width)
+    table = _with_deviations_in_text(table)
     shown, headings = replace(table, rows=table.grouped_rows()), [""] * len(table.rows)
     value_widths = _value_widths(table)
     if sum(_label_widths(shown)) + sum(value_widths) > width:
@@ -54,6 +56,20 @@ def _folded(table: Table, width: int) -> Iterator[str]:
         for heading, row in zip(headings, part.rows, strict=True):
             yield from wrapped(heading, width)
             yield from islice(lines, 2 if row.has_details else 1)
+
+
+def _with_deviations_in_text(table: Table) -> Table:
+    """Padded, so that the means of a column line up."""
+    columns = zip(*(row.values for row in table.rows), strict=True)
+    widths = [max(len(value.plus_minus) for value in column) for column in columns]
+    rows = []
+    for labels, values in table.rows:
+        padded = [
+            value._replace(text=value.text + value.plus_minus.ljust(width))
+            for value, width in zip(values, widths, strict=True)
+        ]
+        rows.append(Row(labels, padded))
+    return replace(table, rows=rows)
 
 
 def _drawn(table: Table) -> Iterator[str]:

@@ -11,6 +11,11 @@ def percent(share: Fraction | float, decimals: int = 1, *, up: bool = False) -> 
     return f"{(math.ceil(units) if up else math.floor(units)) / 10**decimals:.{decimals}f}"
 
 
+def fixed(number: float, decimals: int, *, up: bool = False) -> str:
+    """By the digits that the float prints as, so that 0.1 does not round up to 0.101."""
+    return percent(Fraction(repr(float(number))) / 100, decimals, up=up)
+
+
 def rounded_down(radius: float, digits: int = 3) -> str:
     return f"{Context(digits, ROUND_FLOOR).create_decimal(repr(float(radius))):f}"
 

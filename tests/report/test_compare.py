@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from raycert.analysis.compare import Pair, pairs
+from raycert.analysis.compare import Pair, comparisons
 from raycert.report.report import Report
 from tests.runs import Chosen, make_run
 
@@ -21,8 +21,8 @@ def test_the_paired_interval_covers_the_true_difference(tmp_path, gain, loss):
 
 
 def paired(folder, *cells):
-    curves = Report([make_run(folder, *cells, certificates="tv")]).curves
-    return [[(c.cell.model, c.cell.scale) for c in (p.curve, p.baseline)] for p in pairs(curves)]
+    found = comparisons(Report([make_run(folder, *cells, certificates="tv")]).series)
+    return [[(s.cell.model, s.cell.scale) for s in (c.series, c.baseline)] for c in found]
 
 
 def test_models_are_paired_with_the_first_under_the_same_noise(tmp_path):

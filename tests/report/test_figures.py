@@ -10,6 +10,7 @@ from scipy import stats
 from raycert.analysis.results import read_results
 from raycert.errors import InputError
 from raycert.report import figures
+from raycert.report.layout import Layout
 from raycert.report.report import Report
 from tests.runs import Chosen, make_run, raycert
 
@@ -18,7 +19,7 @@ NP = {"certificates": "neyman_pearson"}
 
 
 def panels(results, kind):
-    return figures.KINDS[kind](Report([results]), True, None).panels
+    return figures.KINDS[kind](Report([results]), Layout(), None).panels
 
 
 def height(line, x):
@@ -52,7 +53,7 @@ def test_p_lower_counts_only_correct_examples(tmp_path):
 def test_many_cells_get_a_panel_for_each_model(tmp_path):
     cells = (Chosen([1], model=m, scale=s) for m in "abc" for s in (0.25, 0.5, 1.0))
     found = panels(make_run(tmp_path, *cells, **NP), "curves")
-    assert [axes.get_title() for axes in found] == ["a, gaussian", "b, gaussian", "c, gaussian"]
+    assert [axes.get_title() for axes in found] == ["a", "b", "c"]
 
 
 def test_too_many_panels_are_refused(tmp_path):
@@ -64,7 +65,7 @@ def test_too_many_panels_are_refused(tmp_path):
 @pytest.mark.parametrize("kind", figures.KINDS)
 def test_a_run_with_no_result_yet_is_drawn_and_marked(tmp_path, kind):
     results = make_run(tmp_path, Chosen([None], scheme="adaptive"), Chosen([None], scale=1.0))
-    assert b"INCOMPLETE" in figures.draw(Report([results]), kind, "svg")
+    assert b"INCOMPLETE" in figures.draw(Report([results]), kind, "svg", Layout())
 
 
 def test_names_stay_text_in_a_pdf_that_publishers_accept(awkward_run, names, tmp_path, program):
@@ -83,7 +84,7 @@ def test_the_suffix_chooses_the_format(awkward_run, tmp_path):
 
 def test_the_same_report_gives_the_same_bytes(awkward_run):
     first, second = (
-        figures.draw(Report([read_results(awkward_run)]), "envelope", "svg") for _ in "12"
+        figures.draw(Report([read_results(awkward_run)]), "envelope", "svg", Layout()) for _ in "12"
     )
     assert first == second
     assert re.search(rb"<svg\b", first)

@@ -87,8 +87,8 @@ def test_latex_marks_the_best_entry_of_each_radius(tmp_path):
     cells = Chosen([1, 1, 0, 0], scale=0.25), Chosen([1, 0, 0, 0], scale=1.0)
     make_run(tmp_path, *cells, certificates="neyman_pearson", radii={"l2": [0.5, 1]})
     table = written(tmp_path, "latex", "--no-intervals")
-    assert r"gaussian sigma=0.25 & \textbf{50.0} & -- \\" in table
-    assert r"gaussian sigma=1 & 25.0 & \textbf{25.0} \\" in table
+    assert r"gaussian $\sigma=0.25$ & \textbf{50.0} & -- \\" in table
+    assert r"gaussian $\sigma=1$ & 25.0 & \textbf{25.0} \\" in table
 
 
 @pytest.mark.parametrize("columns", [50, 80, 100])

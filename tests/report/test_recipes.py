@@ -40,7 +40,7 @@ def test_the_pandas_recipes(results):
 def test_the_duckdb_recipes(results):
     table, radii, cost, unfinished = (duckdb.sql(recipe).fetchall() for recipe in recipes("sql"))
     assert [row[3:] for row in table] == [(0.75, 0.25), (0.25, 0.25)]
-    curves = [c for c in Report([results]).in_norm("l2") if c.certificate == "neyman_pearson"]
+    curves = [c for c in Report([results]).curves if c.norm == "l2" and c.certificate != "tv"]
     assert [row[3] for row in radii] == pytest.approx([curve.average_radius for curve in curves])
     assert [row[3] for row in cost] == [4400, 2200]
     assert unfinished == [("b", "gaussian", 0.5, 2, 4)]
