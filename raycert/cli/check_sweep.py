@@ -4,14 +4,17 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from functools import partial
 from typing import Any
 
 import click
 
 from raycert import locations
 from raycert.api import follow, head_at, pool_opener, start_job, tell
+from raycert.cli.apart import run_apart
 from raycert.cluster.entrypoint import CONCLUSION
 from raycert.cluster.upload import read_uploaded_sweep
+from raycert.console import guarded_stderr
 from raycert.driver import submit as driver
 from raycert.driver.refusals import recording_refusal
 from raycert.driver.workers import OpenPool
@@ -34,7 +37,8 @@ def sampled_and_signed(
         else:
             open_pool, checked = pool_opener(inline, address), as_sweep(sweep)
     if not head:
-        return _signed(checked, check, open_pool)
+        work = partial(_signed, checked, check, open_pool)
+        return work() if inline else run_apart(work)
     # The job judges too, since this machine may have no way to its output.
     for line in follow(start_job(sweep, head, arguments)).results.splitlines():
         if line.startswith(_RESULT):
@@ -52,7 +56,8 @@ def run_as_job(check: Check) -> None:
 
 
 def _signed(sweep: Sweep, check: Check, open_pool: OpenPool) -> dict[str, Any]:
-    with redirect_stdout(sys.stderr):  # what a model prints is no part of the verdict
+    # What a model prints is no part of the verdict.
+    with guarded_stderr(), redirect_stdout(sys.stderr):
         return sign_off(driver.submit(sweep, open_pool, goal=UntilVerdict(check)), check)
 
 

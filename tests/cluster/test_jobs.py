@@ -77,7 +77,9 @@ def test_a_check_as_a_job_gives_the_verdict_of_one_here(cluster, raycert, projec
     cluster.keep(2)
     rig.write_project(project, examples=60)
     asked = "--norm", "l2", "--radius", "2/255", "--min-accuracy", "99.9%", "--scale", 0.2, "--json"
-    there = rig.write_sweep(project / "sweep.yaml", tmp_path / "run")
+    sizes = {"in_features": rig.DIM, "out_features": 3}
+    models = {"linear": rig.model(build="torch.nn:Linear", args=sizes)}
+    there = rig.write_sweep(project / "sweep.yaml", tmp_path / "run", models=models)
     client = raycert("check", there, *asked, "--address", cluster.url)
     here = runs.raycert("check", rig.write_sweep(project / "here.yaml", "run"), *asked, "--inline")
     assert here.exit_code == 1
