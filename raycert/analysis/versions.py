@@ -1,7 +1,7 @@
 """Versions of a model: a run's present cells or its former ones, and which answers to which."""
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -86,8 +86,12 @@ def versions_in(run: Results, tag: str | None) -> list[Version]:
     return versions
 
 
-def partners(new: Sequence[CellRecord], old: Sequence[CellRecord]) -> dict[str, CellRecord]:
+def partners(
+    new: Sequence[CellRecord], old: Sequence[CellRecord], chosen: Collection[str] = ()
+) -> dict[str, CellRecord]:
     """The old cell of each new cell's id, where only one can be meant."""
+    if len(old) == len(chosen) == 1:  # the user has left no other choice
+        return dict(zip(chosen, old, strict=True))
     found: dict[str, CellRecord] = {}
     for likeness in _LIKENESSES:
         taken = {cell.cell_id for cell in found.values()}

@@ -20,6 +20,7 @@ COMMANDS = {
     "certify": "certify:certify",
     "report": "report:report",
     "check": "check:check",
+    "diff": "diff:diff",
     "verify": "verify:verify",
     "predict": "predict:predict",
     "import": "logs:import_",

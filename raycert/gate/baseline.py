@@ -39,9 +39,8 @@ class Baseline:
                 "for the model that this one replaced"
             )
         old = {v.cell.cell_id: v for v in versions_in(run if is_own else self._run, self.name.tag)}
-        # A lone cell, as RUN@ID gives, can only be meant for those that were chosen.
-        new = [found.cell for found in cells] if len(old) == 1 else run.manifest.current
-        matched = partners(new, [version.cell for version in old.values()])
+        chosen = [found.cell.cell_id for found in cells]
+        matched = partners(run.manifest.current, [each.cell for each in old.values()], chosen)
         paired = {}
         for found in cells:
             if found.cell.cell_id not in matched:
