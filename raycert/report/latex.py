@@ -105,7 +105,10 @@ def _header(table: Table) -> Iterator[str]:
         leading = [name.rpartition(" ") for name in names if name in table.leading]
         radii = names[len(leading) :]
         names = [*(last for _, _, last in leading), *radii]
-        over_radii = rf"\multicolumn{{{len(radii)}}}{{c}}{{{escaped(table.radius_heading)}}}"
+        heading = escaped(table.radius_heading)
+        if len(radii) < 4:  # one line would be wider than its columns
+            heading = r"\shortstack{" + heading.replace(" at ", r" at\\") + "}"
+        over_radii = rf"\multicolumn{{{len(radii)}}}{{c}}{{{heading}}}"
         yield _row(["", *(escaped(first) for first, _, _ in leading), *[over_radii] * bool(radii)])
         if radii:
             yield rf"\cmidrule(l){{{len(leading) + 2}-{len(names) + 1}}}"

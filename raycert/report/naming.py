@@ -7,6 +7,8 @@ from dataclasses import replace
 
 from raycert.analysis.curves import name_of, varying
 from raycert.analysis.seeds import Series
+from raycert.report.setting import settings_of
+from raycert.report.wording import some
 
 _PROPER_NAMES = {
     "gaussian": "Gaussian",
@@ -58,6 +60,7 @@ def differing(series: Sequence[Series]) -> list[str]:
     can_be_unknown = {
         "dataset": not any(each.cell.units for each in series),
         "measure": True,
+        "seed": all(each.is_mean for each in series if each.seeds),
         "certificate": not any(each.first.within_bounds for each in series),
     }
     for name in filter(can_be_unknown.get, tuple(names)):
@@ -69,10 +72,19 @@ def differing(series: Sequence[Series]) -> list[str]:
 
 
 def left_unsaid(series: Sequence[Series]) -> str:
-    """What `differing` passes over, as a sentence."""
-    names = [name for name in varying(series) if name not in differing(series)]
-    known = [max(each.labels[name] for each in series) for name in names]
-    return f"Where it is recorded: {', '.join(known)}." if known else ""
+    """What only some of the series record, and `differing` therefore passes over."""
+    shown = differing(series)
+    names = [name for name in varying(series) if name not in shown]
+    facts = [max(each.labels[name] for each in series) for name in names if name != "seed"]
+    for texts in zip(*(settings_of(each, symbols=True) for each in series), strict=True):
+        if "" in texts and len(set(texts)) == 2:
+            facts.append(max(texts))
+    sentences = [f"Where it is recorded: {', '.join(facts)}."] if facts else []
+    if "seed" in names:
+        means = [each for each in series if each.is_mean]
+        models = list(dict.fromkeys(each.labels["model"] for each in means))
+        sentences.append(f"{some(models)}: {means[0].labels['seed']}.")
+    return " ".join(sentences)
 
 
 def _count_names(series: Sequence[Series], labels: Sequence[str]) -> int:

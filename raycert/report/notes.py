@@ -136,10 +136,10 @@ def warnings(report: Report) -> Iterator[str]:
 
 
 def _subsets(report: Report) -> Iterator[str]:
-    groups = subsets(report.curves)
+    groups = subsets(report.series)
     if len(groups) < 2:
         return
-    labels = [label for label in varying(report.curves) if label != "certificate"] or ["model"]
+    labels = [label for label in varying(report.series) if label != "certificate"] or ["model"]
     told = [
         f"{counted(len(group[0].plan), 'example')}: "
         + some(list(dict.fromkeys(name_of(curve, labels) for curve in group)), most=3)
@@ -148,7 +148,7 @@ def _subsets(report: Report) -> Iterator[str]:
     first, *others = (group[0].plan.select(["example", "label"]) for group in groups)
     if not all(first.equals(other) for other in others):
         why = "DIFFERENT EXAMPLES: these were not tested on the same subset"
-    elif sum(not group[0].imported for group in groups) > 1:
+    elif sum(not group[0].first.imported for group in groups) > 1:
         why = "DIFFERENT EXAMPLES: the indices and labels are the same, but the inputs differ"
     else:
         why = "Indices and labels match, but a log cannot show that its inputs were the same"

@@ -35,18 +35,31 @@ NOT_RECORDED = "not recorded"
 
 def paper_table(series: Sequence[Series], grid: Sequence[float]) -> Table:
     """Models compete within each level of noise. A model that is alone competes with itself."""
+    title = f"Certified accuracy at each {norm_symbol(series[0].norm)} radius"
     printed = [for_print(each) for each in series]
     shown = differing(printed) or ["model"]
     groups = [name for name in shown if name in ("dataset", "measure", "noise", "certificate")]
-    contestants = [name for name in shown if name not in groups]
     has_rivals = len({_texts(each, groups) for each in printed}) < len(printed)
     if not has_rivals:
-        groups, contestants = [], shown
-    order = list(dict.fromkeys(_texts(each, groups) for each in printed))
-    printed.sort(key=lambda each: order.index(_texts(each, groups)))
-    contests = [_texts(each, [*groups, *{"dataset"} & {*shown}]) for each in printed]
-    title = f"Certified accuracy at each {norm_symbol(series[0].norm)} radius"
-    return _table(title, printed, grid, [*groups, *contestants], contests)
+        printed = _by_level(printed, [name for name in shown if name != "noise"])
+        datasets = [each.labels["dataset"] if "dataset" in shown else "" for each in printed]
+        return _table(title, printed, grid, shown, datasets)
+    printed = _by_level(printed, [name for name in groups if name != "noise"])
+    contests = [_texts(each, groups) for each in printed]
+    rivals = [name for name in shown if name not in groups]
+    table = _table(title, printed, grid, [*groups, *rivals], contests)
+    # In one column, because formats that save width make headings of all labels but the last.
+    rows = [
+        Row([*contest, ", ".join(row.labels[len(groups) :])], row.values)
+        for contest, row in zip(contests, table.rows, strict=True)
+    ]
+    return replace(table, label_names=[*groups, ", ".join(rivals)], rows=rows)
+
+
+def _by_level(series: Sequence[Series], within: Sequence[str]) -> list[Series]:
+    """From the weakest noise up, among those that agree in these labels."""
+    order = list(dict.fromkeys(_texts(each, within) for each in series))
+    return sorted(series, key=lambda each: (order.index(_texts(each, within)), each.cell.std or 0))
 
 
 def class_table(

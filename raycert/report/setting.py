@@ -17,20 +17,20 @@ def in_common(series: Sequence[Series], shown: Sequence[str], *, symbols: bool =
         if name not in (*shown, "run") and len({each.labels[name] for each in series}) == 1
     ]
     facts = [name_of(series[0], shared)]
-    for texts in zip(*map(settings_of, series), strict=True):
+    for texts in zip(*(settings_of(each, symbols=symbols) for each in series), strict=True):
         if len(set(texts)) == 1:
-            facts.append(texts[0].replace("alpha", "α") if symbols else texts[0])
+            facts.append(texts[0])
     return ", ".join(filter(None, facts))
 
 
-def settings_of(series: Series) -> tuple[str, str, str]:
+def settings_of(series: Series, *, symbols: bool = False) -> tuple[str, str, str]:
     """Its examples, its draws and its alpha."""
     cell, alpha = series.cell, series.first.alpha
     examples = f"{examples_of(series)} examples" if series.missing else ""
     draws = ""
     if cell.n:
         draws = f"{cell.scheme} to n={cell.n:,}" if series.stopped_early else f"n={cell.n:,}"
-    about_alpha = "" if alpha is None else f"alpha={alpha:g}"
+    about_alpha = "" if alpha is None else f"{'α' if symbols else 'alpha'}={alpha:g}"
     return examples or counted(cell.examples, "example"), draws, about_alpha
 
 

@@ -1,7 +1,5 @@
 """What shares a panel, what the legend says, and the figure's size, range and fonts."""
 
-import io
-
 import numpy as np
 import pytest
 from matplotlib import font_manager
@@ -82,7 +80,7 @@ def test_envelopes_can_share_a_panel(run):
 
 def test_a_sized_figure_has_that_size_and_holds_all_that_is_drawn(run):
     figure = run.plot(panels="noise", size=(5.5, 2.4), radius_range=(0.5, 2))
-    assert Image.open(io.BytesIO(figure._repr_png_())).size == (660, 288)
+    assert figure.get_size_inches().tolist() == [5.5, 2.4]
     figure.draw_without_rendering()
     (legend,), (caption,) = figure.legends, figure.texts
     boxes = [each.get_tightbbox() for each in (caption, legend, *figure.axes)]
@@ -91,6 +89,13 @@ def test_a_sized_figure_has_that_size_and_holds_all_that_is_drawn(run):
     for axes in figure.axes:
         assert axes.get_xlim() == (0.5, 2)
         assert min(axes.get_position().size) > 0.35
+
+
+@pytest.mark.slow
+def test_the_file_has_the_size_that_was_asked_for(run, tmp_path):
+    raycert("report", run.uri, "--plot", tmp_path / "a.png", "--size", "3.3x3")
+    image = Image.open(tmp_path / "a.png")
+    assert np.divide(image.size, image.info["dpi"]) == pytest.approx([3.3, 3], abs=0.01)
 
 
 def test_an_imported_log_adds_nothing_unknown_to_the_legend(tmp_path):
@@ -105,9 +110,8 @@ def test_an_imported_log_adds_nothing_unknown_to_the_legend(tmp_path):
 
 def test_a_character_that_the_usual_font_lacks_comes_from_another(tmp_path):
     name = "\N{CIRCLED LATIN CAPITAL LETTER A}"  # in STIX, which matplotlib ships
-    assert (
-        ord(name) not in font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap()
-    )
+    usual = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
+    assert ord(name) not in usual.get_charmap()
     make_run(tmp_path, Chosen([1], name), **NP)
     open_run(tmp_path).plot().draw_without_rendering()  # a missing glyph would warn
 

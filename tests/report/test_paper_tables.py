@@ -54,6 +54,18 @@ def test_the_envelope_gives_each_entrys_clean_accuracy(run):
     assert "Clean accuracy is the smoothed classifier's" in text
 
 
+def test_a_log_and_a_mean_of_seeds_are_rivals_with_nothing_unknown(tmp_path):
+    (tmp_path / "old_sigma_0.5.tsv").write_text("idx\tlabel\tpredict\tradius\n0\t0\t0\t0.5\n")
+    raycert("import", tmp_path / "old_sigma_0.5.tsv", "--output", tmp_path / "log")
+    cells = Chosen([1], model_seed=0), Chosen([0], model_seed=1)
+    make_run(tmp_path / "run", *cells, radii={"l2": [0]}, **NP)
+    text = said(tmp_path / "log", tmp_path / "run", "--table", "paper")
+    assert "| old | **100.0** | 0.500 |" in text
+    assert "| net | 50.0 ± 70.8 | **0.615** ± 0.871 |" in text
+    assert "recorded: toy, Neyman-Pearson certificate, n=1,000" in text
+    assert "net: mean of 2 seeds." in text
+
+
 def test_clean_accuracy_needs_no_radius(tmp_path):
     make_run(tmp_path, Chosen([1, 0.7, 0.5, 0]), radii={"l2": [1]}, **NP)
     (row,) = json.loads(said(tmp_path, form="json"))["accuracy"]

@@ -26,7 +26,7 @@ MOST_PANELS = 60
 CHARACTERS_PER_INCH = 15.5
 # In inches: a panel's axes, and the room that its labels take to the left and below.
 WIDTH, HEIGHT, LEFT, BELOW = 3.1, 2.15, 0.7, 0.85
-LEAST_WIDTH, LEAST_HEIGHT = 1.3, 1.55  # of a panel with its labels
+LEAST_WIDTH, LEAST_HEIGHT = 1.3, 1.65  # of a panel with its labels
 SMALL_PRINT: dict[str, Any] = {"ha": "center", "size": 7, "color": MUTED, "linespacing": 1.4}
 STYLE = {
     "font.size": 8.5,
