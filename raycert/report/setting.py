@@ -36,4 +36,8 @@ def settings_of(series: Series, *, symbols: bool = False) -> tuple[str, str, str
 
 def examples_of(series: Series) -> str:
     planned = f"{series.cell.examples:,}"
-    return f"{series.done:,} of {planned}" if series.missing else planned
+    if not series.missing:
+        return planned
+    done = sum(len(curve.radii) for curve in series.curves)
+    seeds = f"{len(series.curves)} x " if series.is_mean else ""
+    return f"{done:,} of {seeds}{planned}"

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from matplotlib import font_manager
+from matplotlib.figure import Figure
 from PIL import Image
 
 from raycert import InputError, open_run
@@ -112,8 +113,10 @@ def test_a_character_that_the_usual_font_lacks_comes_from_another(tmp_path):
     name = "\N{CIRCLED LATIN CAPITAL LETTER A}"  # in STIX, which matplotlib ships
     usual = font_manager.get_font(font_manager.findfont("DejaVu Sans"))
     assert ord(name) not in usual.get_charmap()
-    make_run(tmp_path, Chosen([1], name), **NP)
-    open_run(tmp_path).plot().draw_without_rendering()  # a missing glyph would warn
+    make_run(tmp_path, Chosen([1], name), Chosen([1], "b"), **NP)
+    axes = Figure().subplots(2)
+    open_run(tmp_path).plot(axes, panels="model").draw_without_rendering()  # a box would warn
+    assert axes[0].get_title() == name
 
 
 def test_a_missing_font_is_named(tmp_path, monkeypatch):

@@ -91,6 +91,7 @@ def test_an_unfinished_seed_lowers_and_marks_the_mean_and_gives_no_deviation(tmp
     assert found["differences"] == []
     text = said(tmp_path, "--table", "paper")
     assert f"net (seed 2), gaussian sigma=0.5 ({done} of 10)" in text
+    assert f"| net | {20 + done} of 3 x 10 |" in text
     assert r"\* |" in text
 
 

@@ -9,15 +9,14 @@ import matplotlib
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from raycert.analysis.curves import varying
 from raycert.errors import InputError
 from raycert.report.figures.canvas import STYLE, Canvas, GivenAxes
 from raycert.report.figures.curves import curves_figure
 from raycert.report.figures.envelope import envelope_figure
 from raycert.report.figures.fonts import fonts_for
 from raycert.report.figures.p_lower import p_lower_figure
-from raycert.report.figures.panels import Panels
 from raycert.report.layout import Layout
-from raycert.report.naming import for_print
 from raycert.report.report import Report
 
 KINDS: dict[str, Callable[[Report, Layout, GivenAxes], Canvas]] = {
@@ -59,6 +58,6 @@ def _styled(report: Report, look: Any) -> Iterator[None]:
 
 
 def _names_in(report: Report) -> set[str]:
-    series = [for_print(each) for each in report.series]
-    shown = {*Panels(series, ()).labels, *series[0].labels.keys() - {"run"}}
-    return {each.labels[name] for each in series for name in shown}
+    """The user's own words. A run's name is drawn only where it tells series apart."""
+    shown = {"dataset", "model", *varying(report.series)}
+    return {series.labels[name] for series in report.series for name in shown}

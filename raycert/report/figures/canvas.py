@@ -85,6 +85,8 @@ class Canvas:
                 "or choose one norm"
             )
         self.panels = list(given)
+        for axes in given:  # they were made before the fonts for our names were chosen
+            axes.title.set_fontfamily(matplotlib.rcParams["font.family"])
         self._figure = cast(Figure, given[0].get_figure(root=True))
 
     def _lay_out(self, count: int, norms: int) -> None:
