@@ -18,9 +18,11 @@ from scipy import stats
 import raycert
 from raycert import InputError
 from raycert.attack.adversary import Adversary
+from raycert.cluster.upload import Upload
 from raycert.maths.measures import MEASURES, Gaussian
 from raycert.sampling.noise import perturbation_of, perturbed
 from raycert.sampling.sampler import Sampler
+from raycert.sweep.reader import read_sweep
 from raycert.sweep.unit_names import units_name
 from raycert.work import Piece
 from tests.projects import Project, counts
@@ -132,6 +134,13 @@ def test_a_table_keeps_the_bounds_that_it_states(tmp_path):
         raycert.load(project.output, sweep=project.change().file)
 
 
+@pytest.mark.parametrize(("keys", "width"), [({"bounds": [0, 1]}, 1), ({}, 2e38)])
+def test_a_job_has_the_bounds_of_its_table(tmp_path, keys, width):
+    project = project_of(tmp_path, LOANS.assign(age=0.5, income=0), **keys)
+    sweep = read_sweep(project.change(output=str(tmp_path / "run")).file)
+    assert np.ptp(Upload(sweep).sweep.dataset.as_read(is_table=True).bounds) == width
+
+
 def test_moved_columns_are_told_of_unless_x_orders_them(tmp_path, capsys):
     first = project_of(tmp_path).submit()
     moved = project_of(tmp_path, LOANS.iloc[:, ::-1], x=["age", "member", "income"])
@@ -186,7 +195,12 @@ def test_commands_state_the_threat(loans):
     assert THREAT in report
     assert "age by up to 2.5 and income by up to 5,000, all at once" in report
     assert "may not change member" in report
-    assert NAME in said("plan", loans.file)
+    at_zero = said("check", loans.output, "--norm", "l2", "--radius", 0, "--min-accuracy", 0.1)
+    assert "may change nothing" in at_zero
+    assert "by up to" not in at_zero
+    planned = said("plan", loans.file)
+    assert NAME in planned
+    assert "from 'defaulted', and the features from 'age', 'member', 'income'" in planned
     assert set(loans.run.accuracy["units"].to_pylist()) == {NAME}
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,7 @@ class Storage(NamedTuple):
     gaps: str | None = None  # a warning that a shard may be missing, or that files are left out
     class_names: Sequence[str] = ()  # where the way of storing gives them, as class folders do
     feature_names: tuple[str, ...] | None = None  # of a table, and of nothing else
+    remarks: Callable[[], Iterable[str]] = tuple  # on choices that were made in reading it
 
 
 class Examples(ABC):

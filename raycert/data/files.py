@@ -10,8 +10,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
@@ -24,7 +25,7 @@ from raycert.sweep.spellings import without_fence
 Row = tuple[int, list[str]]  # the line's number, and its cells
 
 _DECLARED_SEPARATOR = re.compile(r'"?sep=([\t;|,])', re.IGNORECASE)  # a first line, for Excel
-_SAMPLE_ROWS = 100  # that choose the separator
+_SAMPLE_LINES = 200  # that choose the separator
 _SAMPLE_CHARACTERS = 100_000  # under the csv module's limit for one cell
 _LEFT_BY_PROGRAMS = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini"}
 _PLAN = re.compile(r"(.+/)plans/[0-9a-f]{16}\.parquet")  # the first file that a run gets
@@ -73,24 +74,57 @@ def csv_rows(location: str) -> tuple[str, Iterator[Row]]:
     text = read_text(location)
     declared = _DECLARED_SEPARATOR.match(text)
 
-    def rows(separator: str, text: str) -> Iterator[Row]:
-        lines = io.StringIO(text, newline="")
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    def rows() -> Iterator[Row]:
+        reader = _csv_reader(text, separator)
+        last_line, last_width = 0, 0
         try:
             for row in reader:
-                cells = [cell.strip() for cell in row]
-                if any(cells) and not (declared and reader.line_num == 1):
-                    yield reader.line_num, cells
+                has_line_breaks = reader.line_num > last_line + 1
+                if has_line_breaks and _holds_rows(row, separator, last_width):
+                    raise _stray_quote(location, last_line + 1)
+                last_line, cells = reader.line_num, list(map(str.strip, row))
+                if any(cells) and not (declared and last_line == 1):
+                    last_width = len(cells)
+                    yield last_line, cells
         except csv.Error as error:
+            if reader.line_num > last_line + 1:
+                raise _stray_quote(location, last_line + 1) from None
             raise InputError(f"{location} is not a CSV file ({error}): save it again") from None
 
-    def rows_split_by(separator: str) -> int:
-        first_rows = islice(rows(separator, text[:_SAMPLE_CHARACTERS]), _SAMPLE_ROWS)
-        return sum(len(cells) > 1 for _, cells in first_rows)
-
     # Commas lose a tie, as names and decimals may hold them.
-    separator = declared[1] if declared else max("\t;|,", key=rows_split_by)
-    return separator, rows(separator, text)
+    separator = declared[1] if declared else max("\t;|,", key=partial(_lines_split, text))
+    return separator, rows()
+
+
+def _lines_split(text: str, separator: str) -> int:
+    """Lines and not rows, so that a stray quote does not count against the right separator."""
+    reader = _csv_reader(text[:_SAMPLE_CHARACTERS], separator)
+    count = last_line = 0
+    for row in reader:
+        line = min(reader.line_num, _SAMPLE_LINES)
+        if len(row) > 1 and any(map(str.strip, row)):
+            count += line - last_line
+        if (last_line := line) == _SAMPLE_LINES:
+            break
+    return count
+
+
+def _csv_reader(text: str, separator: str) -> Any:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+
+
+def _holds_rows(row: list[str], separator: str, last_width: int) -> bool:
+    """Whether a row of several lines is several rows, and not one with a line break in a cell."""
+    widths = [width for width in (len(row), last_width) if width > 1]
+    lines = separator.join(row).splitlines()
+    return sum(line.count(separator) + 1 >= min(widths, default=2) for line in lines) > 1
+
+
+def _stray_quote(location: str, line: int) -> InputError:
+    return InputError(
+        f'{location}, line {line}: a double quote (") opens a cell that takes in the rows below: '
+        "remove the quote or, if that is one cell, its line breaks"
+    )
 
 
 def is_file(location: str) -> bool:

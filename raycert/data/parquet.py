@@ -26,6 +26,7 @@ from raycert.data.labels import as_labels, usable_labels
 from raycert.data.shards import describe_gaps, refuse_copied, refuse_incomplete
 from raycert.data.table import Table, names_without_index
 from raycert.data.table_examples import table_examples
+from raycert.data.table_remarks import listed
 from raycert.errors import InputError
 from raycert.sweep.dataset import SPLIT_WORDS, SPLITS, Dataset
 
@@ -78,6 +79,7 @@ def _examples(
         reader = _ShardReader(spec, where, shards)
         check = partial(refuse_copied, reader.shards, reader.row_hashes)
         storage = Storage(len(shards), reader.labels, check=check, shards=reader.shards, gaps=gaps)
+        storage = storage._replace(remarks=partial(reader.remarks, spec, schema))
         if reader.has_images:
             return Images(spec, where, reader.size, reader.image, storage)
         spec.refuse_unless(("split", "x", "y", *ARRAY_KEYS), "numbers")
@@ -89,8 +91,10 @@ def _is_table(spec: Dataset, schema: pa.Schema) -> bool:
     if spec.x:
         return isinstance(spec.x, tuple)
     names = names_without_index(schema)
-    is_one_input = len(names) == 2 and columns.matching(names, columns.INPUTS)
-    return not is_one_input and not has_whole_inputs(schema)
+    # A column with the inputs' usual name is the whole input, even if it holds single numbers.
+    has_input = "x" in schema.names or len(columns.matching(schema.names, columns.INPUTS)) == 1
+    speaks_of_features = len(names) > 2 and (spec.units is not None or spec.fixed)
+    return not has_whole_inputs(schema) and bool(speaks_of_features or not has_input)
 
 
 def has_whole_inputs(schema: pa.Schema) -> bool:
@@ -165,6 +169,14 @@ class _ShardReader:
         self._batches: Iterator[pa.RecordBatch] = iter(())
         self._batch: Any = None
         self._start = self._stop = 0
+
+    def remarks(self, spec: Dataset, schema: pa.Schema) -> Iterator[str]:
+        others = [name for name in names_without_index(schema) if name not in (self._x, self._y)]
+        if others and not spec.x and not has_whole_inputs(schema):
+            yield (
+                f"the labels are taken from '{self._y}', and the inputs from '{self._x}' alone, "
+                f"without {listed(others)}: set 'x' to that column, or to a list of the features"
+            )
 
     def numbers(self, indices: Indices) -> tuple[NDArray[Any], NDArray[Any]]:
         parts, done = [], 0

@@ -71,6 +71,8 @@ class Preparer:
 
     def of_array(self, raw: NDArray[Any], name: str) -> Inputs:
         """From a batch or, where it is none, from one example."""
+        if self.feature_names and raw.dtype == np.uint8:  # a table holds no pixels to scale
+            raw = raw.astype(np.float32)
         errors = []
         for batch in (raw, raw[None]) if raw.ndim else (raw[None],):
             try:

@@ -8,6 +8,7 @@ from raycert.data.class_names import class_names
 from raycert.data.examples import NO_LABEL, Examples, Indices, Labels
 from raycert.data.shards import TOLERATED_SHARE, refuse_overlapping
 from raycert.data.skew import describe_skew
+from raycert.data.table_copies import repeat_beyond_chance
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 
@@ -28,6 +29,7 @@ class Survey(NamedTuple):
     transparency: str | None  # as for `Examples`
     class_names: dict[int, str]
     is_8_bit: bool  # as for `Examples`
+    remarks: tuple[str, ...] = ()  # as for `Storage`
 
 
 def survey(spec: Dataset, examples: Examples, indices: Indices) -> Survey:
@@ -46,6 +48,7 @@ def survey(spec: Dataset, examples: Examples, indices: Indices) -> Survey:
         transparency=examples.transparency,
         class_names=class_names(spec, examples),
         is_8_bit=examples.is_8_bit,
+        remarks=tuple(examples.storage.remarks()),
     )
 
 
@@ -59,15 +62,19 @@ def _describe_copies(
     for row in np.flatnonzero(labels != NO_LABEL).tolist():
         equal.setdefault(digests[row], []).append(int(indices[row]))
     groups = sorted((group for group in equal.values() if len(group) > 1), key=len, reverse=True)
-    groups = _unnatural_groups(examples, groups)
+    is_table = bool(examples.storage.feature_names)
+    if not (is_table and repeat_beyond_chance(examples.inputs(indices))):
+        groups = _unnatural_groups(examples, groups)
     copies = sum(len(group) - 1 for group in groups)
     if copies <= max(_TOLERATED_COPIES, TOLERATED_SHARE * len(indices)):
         return None
     original, copy = groups[0][:2]
-    noun = "images" if len(examples.shape) == 3 else "vectors"
+    noun = "rows" if is_table else "images" if len(examples.shape) == 3 else "vectors"
+    condition = " unless they are different cases" if is_table else ""
     return (
         f"{copies:,} of the {len(indices):,} {noun} are exact copies of others (example {copy} "
-        f"repeats example {original}), which overstates the confidence: remove the copies"
+        f"repeats example {original}), which overstates the confidence{condition}: remove the "
+        "copies"
     )
 
 

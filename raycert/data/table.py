@@ -21,6 +21,7 @@ class Table:
     read: Callable[[list[int]], list[pa.ChunkedArray]]  # the columns at these places
     row_name: Callable[[int], str] = "row {} (counted from 0)".format
     may_have_decimal_commas: bool = False  # as where commas do not separate the columns
+    totals: str | None = None  # names the first row of totals, if such rows were left out
 
     def columns(self, places: list[int]) -> list[pa.ChunkedArray]:
         refuse_large(self.size * len(places), self.where)

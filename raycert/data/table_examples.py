@@ -2,17 +2,21 @@
 
 import hashlib
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 
 from raycert.data import columns
 from raycert.data.arrays import Arrays
 from raycert.data.class_map import read_class_map
+from raycert.data.csv_header import Expected
 from raycert.data.csv_table import read_csv_table
 from raycert.data.examples import Examples, Shard, Storage
 from raycert.data.shards import refuse_copied
 from raycert.data.table import Table
+from raycert.data.table_copies import refuse_repeated_block
 from raycert.data.table_labels import numbered
 from raycert.data.table_numbers import as_numbers
+from raycert.data.table_remarks import remarks
+from raycert.data.table_totals import refuse_sums
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.features import matching
@@ -21,9 +25,14 @@ _NO_FEATURE = "encode the column as numbers, or list the other features as 'x'"
 
 
 def open_csv(spec: Dataset, location: str) -> Examples:
-    table = read_csv_table(location, [*label_names(spec), *_listed_features(spec)])
+    table = read_csv_table(
+        location, expected_header(spec, _listed_features(spec), is_optional=False)
+    )
     if not any(table.names):
-        raise InputError(f"{location} has no header: add a first row that names its columns")
+        raise InputError(
+            f"{location} has no header: add a first row that names its columns or, if their names "
+            "are numbers, set 'y'"
+        )
     return table_examples(spec, table)
 
 
@@ -36,22 +45,37 @@ def table_examples(
     label = _label_place(spec, table)
     features = _feature_places(spec, table, label)
     x = as_numbers(table, features, _NO_FEATURE)
+    refuse_sums(table, x)
     y, class_names = numbered(table, label, read_class_map(spec.class_map))
 
     def row_hashes(rows: range) -> list[bytes]:
         return [hashlib.sha256(x[row].tobytes() + y[row].tobytes()).digest() for row in rows]
 
+    outline = replace(table, read=lambda _: [])  # lets the table's text be freed
+
+    def check() -> None:
+        refuse_copied(shards, row_hashes)
+        refuse_repeated_block(outline, x)
+
+    names = [table.names[place] for place in features]
     storage = Storage(
         files=len(shards) or 1,
         labels=lambda rows: y[rows],
-        check=partial(refuse_copied, shards, row_hashes),
+        check=check,
         shards=shards,
         gaps=gaps,
         class_names=class_names,
-        feature_names=tuple(table.names[place] for place in features),
+        feature_names=tuple(names),
+        remarks=lambda: remarks(spec, outline, label, names, x),
     )
     numbers = spec.as_read(is_table=True).model_copy(update={"class_map": None})
     return Arrays(numbers, table.where, table.size, lambda rows: (x[rows], y[rows]), storage)
+
+
+def expected_header(spec: Dataset, features: Sequence[str], *, is_optional: bool) -> Expected:
+    if spec.y:
+        return Expected([*features, spec.y], (), is_optional)
+    return Expected(features, columns.LABELS, is_optional)
 
 
 def label_names(spec: Dataset) -> Sequence[str]:

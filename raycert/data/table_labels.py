@@ -14,7 +14,7 @@ from raycert.errors import InputError
 MAX_CLASSES = 1_000_000
 
 # What programs write for a missing value. As a class, it would shift the others' numbers.
-_MISSING = {"nan", "na", "n/a", "null", "?", "-", "#n/a", "#value!", "#ref!", "#div/0!", "#name?"}
+MISSING = {"nan", "na", "n/a", "null", "?", "-", "#n/a", "#value!", "#ref!", "#div/0!", "#name?"}
 _TRUTHS = {"false": 0.0, "true": 1.0}
 
 
@@ -59,7 +59,7 @@ def _indices(found: list[str], class_map: ClassMap | None) -> list[int]:
     words = [label for label in found if _number(label) is None]
     if not words:
         return [_class_index(label) for label in found]
-    if missing := [word for word in words if word.lower() in _MISSING]:
+    if missing := [word for word in words if word.lower() in MISSING]:
         raise _BadLabel(
             missing[0],
             f"'{missing[0]}' looks like a missing label: fill it in or, if it is a class, add "

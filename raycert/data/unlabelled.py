@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -14,7 +15,7 @@ from raycert.data import columns, csv_table, decoding
 from raycert.data.files import Listing, child, is_file, read_bytes, reading, shown, suffix
 from raycert.data.parquet import as_array, has_whole_inputs, holds_images, read_table
 from raycert.data.preparing import Inputs, Preparer
-from raycert.data.table_examples import label_names
+from raycert.data.table_examples import expected_header
 from raycert.errors import InputError
 
 Batch = tuple[list[str], Inputs]  # with a name for each input
@@ -54,9 +55,7 @@ def _parquet(location: str, preparer: Preparer) -> Iterator[Batch]:
     with reading(location, "Parquet"):
         file = pq.ParquetFile(locations.open_file(location), page_checksum_verification=True)
         schema = file.schema_arrow
-        if columns.matching(schema.names, preparer.feature_names or ()) or not has_whole_inputs(
-            schema
-        ):
+        if _is_table(schema, preparer):
             table, _ = read_table(location, {location: partial(locations.open_file, location)})
             yield from _rows(preparer.of_table(table), location, 0)
             return
@@ -77,13 +76,25 @@ def _parquet(location: str, preparer: Preparer) -> Iterator[Batch]:
             first += len(batch)
 
 
+def _is_table(schema: pa.Schema, preparer: Preparer) -> bool:
+    if columns.matching(schema.names, preparer.feature_names or ()):
+        return True
+    takes_one_column = not preparer.feature_names and preparer.shape == (1,)
+    has_its_column = takes_one_column and columns.matching(schema.names, _input_names(preparer))
+    return not has_its_column and not has_whole_inputs(schema)
+
+
 def _csv(location: str, preparer: Preparer) -> Iterator[Batch]:
-    expected = [*(preparer.feature_names or ()), *label_names(preparer.spec)]
+    expected = expected_header(preparer.spec, preparer.feature_names or (), is_optional=True)
     yield from _rows(preparer.of_table(csv_table.read_csv_table(location, expected)), location, 0)
 
 
+def _input_names(preparer: Preparer) -> tuple[str, ...]:
+    return (preparer.spec.x,) if isinstance(preparer.spec.x, str) else columns.INPUTS
+
+
 def _input_name(names: list[str], preparer: Preparer, location: str) -> str:
-    usual = [preparer.spec.x] if isinstance(preparer.spec.x, str) else columns.INPUTS
+    usual = _input_names(preparer)
     found = names if len(names) == 1 else columns.matching(names, usual)
     if len(found) != 1:
         raise InputError(f"{location} does not say which are the inputs: call them '{usual[0]}'")

@@ -64,7 +64,8 @@ class Plan:
         """About the planned examples."""
         if not (survey := self.survey):
             return []
-        return list(filter(None, [survey.skew, survey.gaps, survey.copies, survey.transparency]))
+        found = filter(None, [survey.skew, survey.gaps, survey.copies, survey.transparency])
+        return [*survey.remarks, *found]
 
     def manifest(
         self, plan_name: str, earlier: Mapping[str, CellRecord], has_votes: Callable[[str], bool]
@@ -88,7 +89,7 @@ class Plan:
             cells=(*current.values(), *superseded),
             certify=self.sweep.certify,
             sampled_for=self.sweep.certify,
-            sweep=_as_stored(self.sweep),
+            sweep=self.sweep.model_dump(mode="json", exclude_defaults=True),
             class_names=self.survey.class_names if self.survey else {},
             in_memory=self.in_memory,
             local_files=expand.local_files(self.sweep, self.cells),
@@ -156,13 +157,6 @@ def _with_class_names(cell: Cell, names: Mapping[int, str]) -> Cell:
     if cell.class_names or not cell.model.names_its_classes:
         return cell
     return replace(cell, class_names=tuple(names[index] for index in sorted(names)))
-
-
-def _as_stored(sweep: Sweep) -> dict[str, Any]:
-    stored = sweep.model_dump(mode="json", exclude_defaults=True)
-    if "bounds" in sweep.dataset.model_fields_set:  # for a table, even [0, 1] is no default
-        stored["dataset"]["bounds"] = list(sweep.dataset.bounds)
-    return stored
 
 
 def _carried_on(record: CellRecord, facts: dict[str, Any]) -> CellRecord:

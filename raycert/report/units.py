@@ -22,11 +22,13 @@ def about_units(
             continue
         sentences = [f"With units {name}:" if len(by_units) > 1 else "Radii are in units."]
         for norm, grid in grids.items():
-            sentences.append(_threat(cell, norm, min(filter(None, grid), default=1.0)))
+            sentences.append(_threat(cell, norm, min(filter(None, grid), default=0)))
         yield " ".join([*sentences, *_fixed(cell)])
 
 
 def _threat(cell: CellRecord, norm: str, radius: float) -> str:
+    if not radius:
+        return f"At {norm} radius 0, an attacker may change nothing."
     free = [(at, unit) for at, unit in enumerate(cell.feature_units or ()) if unit != FIXED]
     changes = [
         f"{feature_name(at, cell.feature_names)} by up to {_product(radius, unit)}"

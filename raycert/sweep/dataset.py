@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageColor
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from raycert import usercode
 from raycert.errors import InputError
@@ -178,6 +186,17 @@ class Dataset(Section):
         if self.stop is not None and self.stop <= self.start:
             raise ValueError("'stop' is the first example left out: make it larger than 'start'")
         return self
+
+    @model_serializer(mode="wrap")
+    def _keeps_stated_bounds(
+        self, serialize: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> Any:
+        """For a table even [0, 1] is no default, so a stored or uploaded sweep must keep it."""
+        keys = serialize(self)
+        is_whole = info.include is None and info.exclude is None
+        if is_whole and "bounds" in self.model_fields_set:
+            keys.setdefault("bounds", list(self.bounds))
+        return keys
 
     def refuse_unless(
         self, used: tuple[str, ...], source: str, among: tuple[str, ...] = _READING

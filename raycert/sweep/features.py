@@ -33,7 +33,7 @@ def units_of(spec: Dataset, shape: tuple[int, ...], features: Features) -> Units
         )
     (size,) = shape
     units = _stated_units(spec, size, features)
-    fixed = {_place(name, "fixed", size, features.names) for name in spec.fixed}
+    fixed = fixed_places(spec, size, features.names)
     if len(fixed) == size:
         raise InputError("'fixed' names every feature, so there is no attack: leave one free")
     for at, unit in enumerate(units):
@@ -44,6 +44,10 @@ def units_of(spec: Dataset, shape: tuple[int, ...], features: Features) -> Units
             )
     resolved = tuple(FIXED if at in fixed else unit for at, unit in enumerate(units))
     return None if set(resolved) == {1} else resolved
+
+
+def fixed_places(spec: Dataset, size: int, names: Sequence[str] | None) -> set[int]:
+    return {_place(name, "fixed", size, names) for name in spec.fixed}
 
 
 def feature_name(at: int, names: Sequence[str] | None) -> str:

@@ -1,11 +1,16 @@
 """Tables with a column for each feature, as spreadsheets and pandas save them."""
 
+from collections import namedtuple
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from raycert import InputError
 from raycert.data import csv_table, features_of, open_dataset, survey, table
+from raycert.data.files import read_csv
+from raycert.data.preparing import Preparer
+from raycert.data.unlabelled import batches_in
 from raycert.sweep.dataset import Dataset
 
 X = [[34, 52000, 0.25], [51, 18500.5, 1.375], [29, 1200000, -0.5]]
@@ -41,6 +46,9 @@ FORMS = {
     "empty column": CLEAN.replace("\n", ",\n"),
     "row numbers": FRAME.to_csv(),
     "row numbers twice": FRAME.reset_index(names="Unnamed: 0").to_csv(),
+    "totals": f"{CLEAN}Total,1270500.5,1.125,\n",
+    "totals under row numbers": f"{FRAME.to_csv()}Sum,114,1270500.5,1,2\nMean:,38,423500,0,1\n",
+    "a title of two lines": f'"Loans, March\nUlm",,,\n{CLEAN}',
     "parquet": FRAME,
     "parquet with an index": FRAME.set_index(pd.Index([7, 3, 5], name="id")),
     "parquet of other types": FRAME.astype({"age": "uint8", "ratio": str, "label": "category"}),
@@ -96,6 +104,15 @@ def test_truth_values_and_numbers_as_names_and_labels(tmp_path, text, expected):
         ("a,label\n1,yes\n2,Yes\n", {}, "row 3, column 'label': 'Yes' is also spelled 'yes'"),
         ("a,label\n1,1\n2,-1\n", {}, "row 3, column 'label': the label -1 is no class index"),
         ("1,2,y\n3,4,n\n5,6,y\n", {}, "has no header"),
+        ("1,2,y\n3,4,n\n5,6,n\n", {}, "has no header"),
+        (f"7,8,9,no\n{CLEAN}", {}, "row 1: it holds numbers, but stands above the header in row 2"),
+        (CLEAN * 2, {}, "row 5: the header stands here again"),
+        ("a,label,b\n2,1,\n1,5,0,\n", {"x": ["a"]}, "row 3: it has more than the table's 3"),
+        ("id,a,y\nA,1,0\nA total,1,0\n" + "B,1,0\n" * 4 + "Total,5,0", {}, "row 3.*subtotal"),
+        (f"{CLEAN}Summe,1,2,no\n", {}, "row 5, column 'age': 'Summe' is no"),
+        (f"{CLEAN}114,1270500,0.375,no\n", {}, "row 5: it holds the sums of the rows above"),
+        ("y,a,b\nu,1,2\nv,3,4\nu,5,6\nTotal,9,12", {}, "row 5: it holds the sums"),
+        (pd.concat([FRAME, FRAME.sum().to_frame().T]), {}, r"row 3 .*: it holds the sums"),
         ("x,y,label\n1,2,0\n", {}, "set 'y' to one of y, label"),
         ("a,a,label\n1,2,0\n", {}, "two columns called 'a'"),
         ("a,,label\n1,2,0\n", {}, "column 2 .* has no name"),
@@ -134,3 +151,137 @@ def test_deviations_are_those_of_the_whole_dataset(tmp_path):
     np.savez(tmp_path / "x.npz", x=x, y=[0] * 6)
     spec = Dataset(path=tmp_path / "x.npz", units="std", limit=1)
     assert features_of(spec, open_dataset(spec)).deviations == (2, 0.25)
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ['1,0,"5 inch', "2,1,a", "3,0,b"],
+        ['1,0,"5 inch', "2,1,a", '3,0,6 inch"', "4,1,b"],
+        ['1,0,"5 inch', '2,1,"a"', "3,0,b"],
+        ['"1,0,a', '2,1,b"', "3,0,c"],
+        ['1,0,"5 inch', *["2,1,a"] * 30_000],
+    ],
+)
+def test_a_stray_quote_swallows_no_rows(tmp_path, rows, separator):
+    text = "\n".join(["a,label,note", *rows]).replace(",", separator)
+    with pytest.raises(InputError, match="line 2: a double quote"):
+        opened(tmp_path, text, x=["a"])
+    with pytest.raises(InputError, match="line 2: a double quote"):
+        read_csv(str(tmp_path / "t.csv"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'a,note,label\n1,"late,\nthen paid",0\n2,5" disk,1\n',
+        'a;note;label\n1;"x,\ny,\nz,\nw,";0\n2;"b" ;1\n',
+        "note,a,label\naverage,1,0\naverage,2,1\n",
+        "label,a\na,1\naverage,2\n",
+    ],
+)
+def test_line_breaks_in_cells_and_words_like_totals_are_kept(tmp_path, text):
+    assert contents(opened(tmp_path, text, x=["a"])) == ([[1], [2]], [0, 1])
+
+
+def predicted_rows(tmp_path, text, names):
+    (tmp_path / "new.csv").write_text(text)
+    preparer = Preparer(Dataset(path="t.csv").as_read(is_table=True), (2,), names)
+    ((_, x),) = batches_in(str(tmp_path / "new.csv"), preparer)
+    return x.tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Loans\n5,7\n1,0\n", ("0", "1")),
+        ("label,1,0\n1,7,5\n0,0,1\n", ("0", "1")),
+        ("5,7\n1,0\n", ("a", "b")),
+        ("Loans\nu,v\n5,7\n1,0\n", None),
+    ],
+)
+def test_new_rows_are_neither_added_nor_dropped(tmp_path, text, names):
+    assert predicted_rows(tmp_path, text, names) == [[5, 7], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "message"),
+    [
+        ("0,1\n5,7\n", None, "row 1: it may be the header or an input"),
+        ("0,1\n5,7\n", ("a", "b"), "row 1: it may be the header or an input"),
+        ("1,0\n5,7\n", ("0", "1"), "row 1: it may be the header or an input"),
+        ("NA,NA\n5,7\n", None, "row 1, column 1: 'NA' is no"),
+        ("?,\n5,7\n", None, "row 1, column 1"),
+        ("5,7,y\n1,0,n\n", None, "has 3 columns"),
+        ('"1,2\n3,4"\n5,6\n7,8\n', None, "line 1: a double quote"),
+    ],
+)
+def test_a_first_row_in_doubt_is_refused(tmp_path, text, names, message):
+    with pytest.raises(InputError, match=message):
+        predicted_rows(tmp_path, text, names)
+
+
+def surveyed(tmp_path, frame, **keys):
+    examples = opened(tmp_path, frame, **keys)
+    return survey(Dataset(path="t.parquet"), examples, np.arange(examples.size))
+
+
+def drawn(rows, values):
+    x = np.random.default_rng(0).integers(values, size=(rows, 3))
+    return pd.DataFrame(x, columns=["a", "b", "c"]).assign(label=x[:, 0] % 2)
+
+
+@pytest.mark.parametrize("values", [2, 1000])
+@pytest.mark.parametrize("rows", [100, 130, 150])
+def test_a_table_that_repeats_as_a_block_is_refused(tmp_path, values, rows):
+    with pytest.raises(InputError, match=r"row 50 .* repeats its first 50 rows"):
+        surveyed(tmp_path, pd.concat([drawn(50, values)] * 3)[:rows])
+
+
+def test_copied_rows_are_reported_and_those_equal_by_chance_are_not(tmp_path):
+    for values in (1, 2, 5, 10, 1000):
+        assert surveyed(tmp_path, drawn(500, values)).copies is None
+    frame = drawn(100, 1000)
+    copies = surveyed(tmp_path, pd.concat([frame, frame[20:50]])).copies
+    assert copies.startswith("30 of the 130 rows are exact copies of others (example 100 repeats")
+    assert surveyed(tmp_path, pd.concat([drawn(100, 4)] * 2).sort_values(["a", "b", "c"])).copies
+
+
+def test_guesses_are_told(tmp_path):
+    frame = drawn(20, 1000).assign(loanID=7, n=range(20), paid=0)
+    columns, ids = surveyed(tmp_path, frame).remarks
+    assert "from 'label', and the features from 'a', 'b', 'c', 'loanID', 'n', 'paid'" in columns
+    assert ids.startswith("'loanID', 'n' may only number the rows")
+    stated = {"x": ["a", "b"], "y": "label"}
+    assert surveyed(tmp_path, frame, **stated).remarks == ()
+    (std,) = surveyed(tmp_path, frame, units="std", **stated).remarks
+    assert "deviations from the 20 rows" in std
+    (codes,) = surveyed(tmp_path, frame.assign(a=3e7, b=2**24 + 1), fixed="b", **stated).remarks
+    assert "as in the fixed 'b':" in codes
+    assert "totals from row 5 on are left out" in surveyed(tmp_path, FORMS["totals"]).remarks[1]
+
+
+@pytest.mark.parametrize("name", ["x", "Input"])
+def test_a_parquet_column_named_as_the_input_is_the_whole_input(tmp_path, name):
+    frame = pd.DataFrame({"id": [7, 8], name: np.uint8([51, 255]), "weight": 3.0, "y": [1, 0]})
+    examples = opened(tmp_path, frame)
+    assert contents(examples) == (np.float32([[0.2], [1]]).tolist(), [1, 0])
+    assert examples.storage.feature_names is None
+    assert f"'{name}' alone, without 'id', 'weight'" in surveyed(tmp_path, frame).remarks[0]
+    file = str(tmp_path / "t.parquet")
+    ((_, x),) = batches_in(file, Preparer(Dataset(path=file), (1,)))
+    assert x.tolist() == contents(examples)[0]
+
+
+def test_rows_in_memory_are_raw_values_found_by_name():
+    preparer = Preparer(Dataset(path="t.csv", bounds=[0, 1]), (2,), ("a", "b"))
+    frame = pd.DataFrame({"b": [0, 1], "a": [1, 1]})
+    rows = [namedtuple("Row", "b a")(0, 1), frame.iloc[1]]
+    records = frame.to_records()
+    forms = rows, [*frame.itertuples()], [row for _, row in frame.iterrows()], records, [*records]
+    for form in (*forms, np.uint8([[1, 0], [1, 1]]), [np.uint8([1, 0]), np.uint8([1, 1])]):
+        assert preparer.inputs(form).tolist() == [[1, 0], [1, 1]]
+    assert preparer.inputs(rows[0]).tolist() == [[1, 0]]
+    with pytest.raises(InputError, match="row 0 of the table does not name its values"):
+        preparer.inputs([[1, 0], *rows])
