@@ -123,7 +123,10 @@ def _refusal(location: str, error: Exception) -> InputError:
 
 
 def _state_dict(saved: Any, entry: str | None, location: str) -> Mapping[str, Any]:
-    entries = _entries(saved)
+    entries = _entries(saved, in_lists=False)
+    # Lists come second, since most hold such things as each epoch's scores.
+    if not entries or (entry and entry not in entries):
+        entries = _entries(saved, in_lists=True)
     choose_one = f"set 'entry' to one of {', '.join(entries)}"
     if entry and entry not in entries:
         has_named_entries = bool(entries.keys() - {_TOP})
@@ -146,14 +149,15 @@ def _normalizer_in(saved: Any) -> dict[str, Tensor]:
     return {}
 
 
-def _entries(saved: Any) -> dict[str, Mapping[str, Any]]:
+def _entries(saved: Any, in_lists: bool) -> dict[str, Mapping[str, Any]]:
     """Every set of weights, to two levels down."""
     found = {}
-    for key, value in _children(saved):
+    for key, value in _children(saved, in_lists):
         if state := _weights_in(value):
             found[str(key)] = state
         else:
-            found |= {f"{key}.{k}": state for k, v in _children(value) if (state := _weights_in(v))}
+            inner = _children(value, in_lists)
+            found |= {f"{key}.{k}": state for k, v in inner if (state := _weights_in(v))}
     # Beside other entries, tensors at the top count only if they are named like a layer's.
     # The rest are such things as a random generator's state, or a list of losses.
     top = _weights_in(saved) or {}
@@ -163,8 +167,8 @@ def _entries(saved: Any) -> dict[str, Mapping[str, Any]]:
     return found
 
 
-def _children(value: Any) -> Iterable[tuple[Any, Any]]:
-    if isinstance(value, list | tuple):
+def _children(value: Any, in_lists: bool) -> Iterable[tuple[Any, Any]]:
+    if in_lists and isinstance(value, list | tuple):
         return enumerate(value)
     return value.items() if isinstance(value, Mapping) else ()
 

@@ -80,6 +80,8 @@ def load_into(network: nn.Module, saved: Mapping[str, Any], location: str) -> No
         remedy = "check 'build' and 'args'"
         if any(map(is_quantised, saved.values())) and not any(map(is_quantised, state.values())):
             remedy = "it is quantised, so quantise the builder's network in the same way"
+        elif {*map(_unnumbered, extra)} & {*map(_unnumbered, found.values())}:
+            remedy = f"the file's network has more layers, so {remedy}"
         elif not absent and not wrong_shapes:
             remedy += (
                 ". If inference never uses those tensors, add "
@@ -128,6 +130,10 @@ def _holds_nan(value: Any) -> bool:
 def _parts(key: str) -> tuple[str, ...]:
     *path, leaf = key.split(".")
     return (*(part for part in path if part not in _WRAPPERS), leaf)
+
+
+def _unnumbered(key: str) -> tuple[str, ...]:
+    return tuple("#" if part.isdecimal() else part for part in key.split("."))
 
 
 def _belong_to_layers(extra: list[str], found: Mapping[str, str], network: nn.Module) -> bool:

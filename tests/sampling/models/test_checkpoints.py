@@ -230,6 +230,12 @@ def test_tensors_that_inference_never_uses_load_with_the_keys_that_are_suggested
     assert torch.equal(reload(saved, ignore_keys=patterns)(X), net(X))
 
 
+def test_the_further_layers_of_a_deeper_network_are_not_for_ignoring(reload, net):
+    with pytest.raises(InputError, match="has more layers") as refusal:
+        reload(net.state_dict() | under("4.", nn.Linear(5, 5).state_dict()))
+    assert "ignore_keys" not in str(refusal.value)
+
+
 def test_ignoring_a_tensor_that_the_network_has_is_refused(reload, net):
     with pytest.raises(InputError, match=r"only in the network: 3\.weight") as refusal:
         reload(net.state_dict(), ignore_keys="3.*")
@@ -242,6 +248,7 @@ def test_ignoring_a_tensor_that_the_network_has_is_refused(reload, net):
         lambda state: [state, {"epoch": 7}],
         lambda state: {"saved": (3, state)},
         lambda state: {"model": state, "best": dict(state)},
+        lambda state: {"model": state, "history": [{"epoch": 1, "accuracies": torch.ones(2)}]},
         lambda state: under("net.", state) | under("attack.net.", state),
     ],
 )
