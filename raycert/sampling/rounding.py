@@ -29,7 +29,7 @@ def close_calls(logits: Tensor) -> list[int]:
     # So many ties are the model's nature, not rounding, and would be slow to decide one by one.
     if len(rows) > max(4, len(logits) // 16):
         return []
-    return [row for row in rows.tolist() if logits[row].isfinite().all()]
+    return rows[logits[rows].isfinite().all(1)].tolist()
 
 
 def _are_probabilities(rows: Tensor) -> bool:

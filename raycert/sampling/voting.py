@@ -31,29 +31,27 @@ class Referee:
 
     def __init__(self, module: Callable[[Tensor], Tensor]) -> None:
         self._module = module
-        self._repeats = 0
+        # Exact ties are counted apart: dead units repeat those, in a model whose rounding varies.
+        self._repeats = {True: 0, False: 0}
         self._has_varied = False
 
     def votes(self, batch: Tensor, logits: Tensor, *, is_rewritten: bool) -> Tensor:
         votes = votes_of(logits)
-        if self._is_trusted and not is_rewritten:
+        rows = close_calls(logits)
+        if not rows:
             return votes
-        for row in close_calls(logits):
+        first, second = logits[rows].topk(2).values.unbind(1)
+        for row, is_exact in zip(rows, (first == second).tolist(), strict=True):
+            is_trusted = self._repeats[is_exact] >= _REPEATS_TO_TRUST and not self._has_varied
+            if is_trusted and not is_rewritten:
+                continue
             with one_thread():
-                alone = self._module(batch[[row, row]])[
-                    :1
-                ]  # squeeze() would drop a lone row's axis
+                alone = self._module(batch[[row, row]])  # squeeze() would drop a lone row's axis
             votes[row] = votes_of(alone)[0]
-            if not is_rewritten:
-                self._repeats += 1
+            if not is_rewritten and len(batch) > len(alone):
+                self._repeats[is_exact] += 1
                 self._has_varied |= not torch.equal(alone[0], logits[row])
-                if self._is_trusted:
-                    break
         return votes
-
-    @property
-    def _is_trusted(self) -> bool:
-        return self._repeats >= _REPEATS_TO_TRUST and not self._has_varied
 
 
 class VoteCounter:

@@ -10,6 +10,7 @@ from torch import nn
 from raycert.maths.measures import Gaussian
 from raycert.sampling.noise import VoteNoise
 from raycert.sampling.sampler import Sampler
+from raycert.sampling.voting import Referee
 from raycert.work import CellError, Piece
 from tests.sampling.toys import (
     Function,
@@ -179,6 +180,16 @@ def test_a_model_that_ties_often_and_exactly_is_not_asked_twice_for_each_tie():
 
     sample(forest, [Piece(0, 0, 0, 30_000)], batch_size=1000)
     assert sizes.count(2) < 30
+
+
+def test_exact_ties_that_repeat_do_not_vouch_for_near_ties():
+    def model(x):  # rounds otherwise in a batch, but not where its units are dead
+        return 1 + x * torch.tensor([0, 1e-5 if len(x) > 2 else -1e-5])
+
+    referee, dead, near = Referee(model), torch.zeros(3, 2), torch.ones(3, 2)
+    for _ in range(20):
+        referee.votes(dead, model(dead), is_rewritten=False)
+    assert referee.votes(near, model(near), is_rewritten=False).tolist() == [0, 0, 0]
 
 
 def test_ties_go_to_the_lowest_class():

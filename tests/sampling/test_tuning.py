@@ -63,6 +63,14 @@ def test_the_fastest_rewrite_wins(bench):
     assert (engine.name, engine.pace.draws_per_second) == ("quick", pytest.approx(2000))
 
 
+def test_a_few_labels_vouch_for_no_rewrite(bench):
+    def labels(x):
+        return (x == x.amax(1, keepdim=True)) + 0 * x
+
+    bench.offer(quick=bench.costing(quick, labels))
+    assert not bench.tuned(function=labels).engine.is_rewritten
+
+
 def test_a_busy_moment_does_not_hand_the_win_to_a_slower_rewrite(bench):
     busy_at_first = bench.costing(lambda rows: quick(rows) * (1 if "fair" in bench.built else 1.5))
     bench.offer(quick=busy_at_first, fair=bench.costing(lambda rows: 6e-4 * rows))
@@ -89,7 +97,8 @@ def test_a_faulty_rewrite_is_dropped(bench, fault):
 
 
 def test_the_batch_is_tuned_for_a_model_that_no_rewrite_could_be_held_to(bench):
-    sampler = Sampler(Function(bench.costing(lambda rows: 1e-3, torch.zeros_like)), (D,))
+    constant = bench.costing(lambda rows: max(0.05, 2e-4 * rows), torch.zeros_like)
+    sampler = Sampler(Function(constant), (D,))
     sampler.tune(torch.zeros(D), NOISE, 10**6 // 2)
     assert (sampler.engine.name, sampler.engine.setback) == ("as built", None)
     assert sampler.engine.pace.batch_size > 64

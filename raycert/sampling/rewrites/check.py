@@ -22,11 +22,13 @@ class Check:
         # Too little to reverse any vote but a close call. On top of that, reduced precision may
         # err about as much as it does without the rewrite.
         self._tolerance = CLOSE / 4 + 3 * gap(module(noisy.clone()), self._expected)
-        # Nothing can be held to a random model, to logits that are not finite, or to logits that
-        # hardly depend on the input.
+        # Nothing can be held to a random model, to logits that are not finite, to logits that
+        # hardly depend on the input, or to a few labels.
         is_steady = gap(again, self._expected) <= CLOSE / 4
         spread = gap(self._expected.roll(1, 0), self._expected)
-        self.can_tell = is_steady and 2 * self._tolerance + 25 * CLOSE < spread < math.inf
+        varies = 2 * self._tolerance + 25 * CLOSE < spread < math.inf
+        are_labels = torch.equal(self._expected, self._expected.round())
+        self.can_tell = is_steady and varies and not are_labels
 
     def agrees(self, forward: Forward, batch_size: int) -> bool:
         """Whether full and short batches give the model's logits."""
