@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from onnx import helper
 
 from raycert.errors import InputError
 from raycert.sampling.models import load_classifier
@@ -31,6 +32,25 @@ def test_external_weights_are_part_of_the_identity_and_held_to_it(cell_of, tmp_p
     (tmp_path / "w.data").unlink()
     with pytest.raises(InputError, match=r"w\.data, which is missing"):
         cell_of((3,), build=file)
+
+
+def test_a_branchs_external_weights_are_the_files_own(load, tmp_path, monkeypatch):
+    for name, weight in (("old", -WEIGHT), ("new", WEIGHT)):
+        (tmp_path / name).mkdir()
+        model = onnx.load(save_linear(tmp_path / "plain.onnx", weight))
+        inputs, outputs = model.graph.input, model.graph.output
+        branch = helper.make_graph(model.graph.node, "branch", [], outputs, model.graph.initializer)
+        nodes = [
+            helper.make_node("ReduceMax", ["x"], ["top"], keepdims=0),
+            helper.make_node("IsNaN", ["top"], ["which"]),
+            helper.make_node("If", ["which"], ["y"], then_branch=branch, else_branch=branch),
+        ]
+        y = helper.make_value_info("y", outputs[0].type)
+        model.graph.CopyFrom(helper.make_graph(nodes, "branching", inputs, [y]))
+        external = {"save_as_external_data": True, "location": "w.data", "size_threshold": 0}
+        onnx.save(model, tmp_path / name / "m.onnx", **external)
+    monkeypatch.chdir(tmp_path / "old")
+    torch.testing.assert_close(load((3,), build=tmp_path / "new/m.onnx")(X), SCORES)
 
 
 def test_weights_outside_the_models_folder_are_refused(cell_of, tmp_path):

@@ -1,8 +1,10 @@
 """An ONNX file, run by ONNX Runtime."""
 
 import os
+import tempfile
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -69,19 +71,23 @@ def _session(
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # its errors are raised too
-    if external := {name: data for name, data in files.items() if name != model_files.MAIN}:
-        # From the bytes that were hashed, and not from files that may have changed since.
-        options.add_external_initializers_from_files_in_memory(
-            list(external), list(external.values()), list(map(len, external.values()))
-        )
     providers = [_CPU] if gpu is None else [(_CUDA, {"device_id": gpu, "use_tf32": 0}), _CPU]
-    try:
-        return runtime.InferenceSession(files[model_files.MAIN], options, providers=providers)
-    except Exception as error:  # its errors have no common base
-        raise InputError(
-            f"ONNX Runtime {runtime.__version__} cannot load {location} ({str(error).strip()}): "
-            "export the model again, or install the version that it ships with"
-        ) from error
+    # A folder of the bytes that were hashed. Given them in memory, ONNX Runtime would still read
+    # the external weights of a branch or a loop from the working folder.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        main = Path(folder, f"{Path(folder).name}.onnx")
+        for name, content in files.items():
+            file = main if name == model_files.MAIN else Path(folder, name)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+        try:
+            return runtime.InferenceSession(main, options, providers=providers)
+        except Exception as error:  # its errors have no common base
+            cause = str(error).strip().replace(str(main), location)
+            raise InputError(
+                f"ONNX Runtime {runtime.__version__} cannot load {location} ({cause}): export the "
+                "model again, or install the version that it ships with"
+            ) from error
 
 
 def _feed(inputs: list[Any], request: Request) -> Feed:
@@ -123,15 +129,22 @@ def _chosen(outputs: list[Any], request: Request) -> Any:
 def _class_labels(model: Any) -> list[Any]:
     """The classes of an estimator that was converted from scikit-learn.
 
-    They are on the node that gives its labels or its table of probabilities. Other nodes, such
-    as an ensemble's members, may have classes of their own.
+    They are on the node that gives its labels or its table of probabilities, or in the list that
+    its labels are looked up in. Other nodes, such as an ensemble's members, may have their own.
     """
+    from onnx import numpy_helper
+
+    lists = {each.name: each for each in model.graph.initializer if not each.external_data}
     makers = {name: node for node in model.graph.node for name in node.output}
     for output in model.graph.output:
         node = makers.get(output.name)
-        while node is not None and node.op_type in ("Identity", "Cast"):
+        while node is not None and node.op_type in ("Identity", "Cast", "Reshape"):
             node = makers.get(node.input[0])
-        for attribute in node.attribute if node is not None else ():
+        if node is None:
+            continue
+        if node.op_type == "ArrayFeatureExtractor" and node.input[0] in lists:
+            return list(numpy_helper.to_array(lists[node.input[0]]).reshape(-1).tolist())
+        for attribute in node.attribute:
             if attribute.name.startswith("classlabels_"):
                 return [text.decode() for text in attribute.strings] or list(attribute.ints)
     return []
