@@ -2,9 +2,13 @@
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import raycert
 from tests import runs
@@ -45,6 +49,42 @@ def test_one_linear_model_votes_alike_in_each_library_and_serves_from_its_run(pr
         attack = runs.raycert("attack", project.output, "--model", name)
         assert attack.exit_code == 2
         assert "runs outside torch, so it has no gradients" in attack.stderr
+
+
+def probed(folder, estimator, **dataset):
+    joblib.dump(estimator, folder / "m.joblib")
+    project = Project(folder)
+    models = {"m": {"build": "m.joblib", "allow_pickle": True}}
+    project.sweep |= {"dataset": dataset, "models": models}
+    return " ".join(runs.raycert("submit", "--inline", project.change().file).output.split())
+
+
+def test_a_fixed_decimal_reaches_an_encoder_as_it_was_typed(tmp_path):
+    table = pd.DataFrame({"age": [1.0, 2, 3, 4], "rate": [0.1, 0.2] * 2, "y": [0, 1] * 2})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["rate"]))
+    model = make_pipeline(encoder, LogisticRegression()).fit(table[["age", "rate"]], table.y)
+    assert "100% right clean" in probed(tmp_path, model, path="t.csv", y="y", fixed=["rate"])
+
+
+@pytest.mark.parametrize(
+    ("class_map", "said"),
+    [(None, "100% right clean"), ('["c", "b", "a"]', "counts 'a' as 0, 'b' as 1, 'c' as 2")],
+)
+def test_an_estimators_classes_meet_the_class_folders(tmp_path, class_map, said):
+    for name, colour in (("b", "lime"), ("c", "blue")):
+        (tmp_path / "images" / name).mkdir(parents=True)
+        Image.new("RGB", (1, 1), colour).save(tmp_path / "images" / name / "0.png")
+    (tmp_path / "map.json").write_text(class_map or "")
+    model = LogisticRegression().fit(np.eye(3), ["a", "b", "c"])
+    assert said in probed(tmp_path, model, path="images", class_map=class_map and "map.json")
+
+
+def test_a_class_map_that_merges_an_estimators_classes_is_warned_of(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n0,ok\n5,fraud\n9,theft\n")
+    (tmp_path / "map.json").write_text('{"ok": 0, "fraud": 1, "theft": 1}')
+    model = LogisticRegression().fit([[0], [5], [9]], ["ok", "fraud", "theft"])
+    assert "cannot merge" in probed(tmp_path, model, path="t.csv", y="y", class_map="map.json")
 
 
 def test_an_estimator_is_not_trained(project):

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from raycert.maths.measures import Measure, UniformLinf
 from raycert.sampling.inputs import Input, Read, read_ahead
+from raycert.sampling.models.classifier import outputs_of
 from raycert.sampling.noise import perturbed
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import is_out_of_memory
@@ -23,7 +24,7 @@ _FINGERPRINT_EXAMPLES = 16  # each under `_ROWS` draws
 def behaviour_of(sampler: Sampler) -> Behaviour:
     inputs = perturbed(torch.full((_ROWS, *sampler.shape), 0.5), _ROUND_GREY, 0).to(sampler.device)
     try:
-        first, second = (_leading_logits(sampler.reference(inputs, seed)) for seed in (0, 1))
+        first, second = (_leading_logits(sampler, inputs, seed) for seed in (0, 1))
     except Exception as error:  # these inputs may mean nothing to it; the preflight has real ones
         if is_out_of_memory(error):
             raise
@@ -41,8 +42,8 @@ def fingerprint_of(
         if isinstance(found, Input):
             # Drawn on the CPU, so that every kind of device sees the same noise.
             copies = found.x.cpu().view(sampler.shape).expand(_ROWS, *sampler.shape)
-            logits = sampler.reference(perturbed(copies, measure, example).to(sampler.device))
-            fingerprint[example, found.digest] = _leading_logits(logits)
+            noisy = perturbed(copies, measure, example).to(sampler.device)
+            fingerprint[example, found.digest] = _leading_logits(sampler, noisy)
     return fingerprint
 
 
@@ -53,6 +54,10 @@ def matches(fingerprint: Fingerprint, sampler: Sampler, read: Read, measure: Mea
     return not has_changed(expected, found)
 
 
-def _leading_logits(logits: Tensor) -> Behaviour:
+def _leading_logits(sampler: Sampler, inputs: Tensor, seed: int = 0) -> Behaviour:
+    logits, outputs = sampler.reference(inputs, seed), outputs_of(sampler.module)
+    if outputs and outputs.columns is not None:
+        # The others hold a huge negative number, beside which any change would look small.
+        logits = logits[:, outputs.columns]
     groups = logits.nan_to_num().tensor_split(min(_GROUPS, logits.shape[1]), dim=1)
     return tuple(zip(*(group.amax(1).tolist() for group in groups), strict=True))

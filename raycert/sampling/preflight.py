@@ -1,8 +1,9 @@
 """A short trial of a cell: refuse what cannot be certified, and warn of likely mistakes."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import compress
 from typing import Any
 
@@ -15,13 +16,13 @@ from raycert.maths.measures import Measure
 from raycert.sampling import diagnosis
 from raycert.sampling.inputs import Input, Read, checking, read_ahead
 from raycert.sampling.models import Classifier
+from raycert.sampling.models.classifier import outputs_of
 from raycert.sampling.models.foreign import Foreign
-from raycert.sampling.models.outputs import Outputs
 from raycert.sampling.noise import perturbation_of, perturbed
 from raycert.sampling.rounding import CLOSE, gap
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import is_out_of_memory
-from raycert.sampling.voting import NON_FINITE
+from raycert.sampling.voting import NON_FINITE, votes_of
 from raycert.work import CellError, Piece, Preflight, block_rows
 
 _DRAWS = 256  # noisy inputs in all, or one for each example if that is more
@@ -30,6 +31,15 @@ _TRIES = 8
 _NON_FINITE_REMEDY = "noise leaves the data's range, so try 'clamp: true', or a wider 'precision'"
 _ROWS_TO_COMPARE = 4
 _LABELS_TO_COMPARE = 128  # a label shows a change only where it crosses a boundary
+_WIDENINGS = (16, 256)  # of the noise, for rows that are to sway their batch
+_OUTLIER_EVERY = 32  # rows
+_OUTLIER_BATCHES = 4
+_EXACT_UP_TO = 2**24  # whole numbers in float32
+_DEPENDS_ON_BATCH = (
+    "the model's output for an input depends on the rest of the batch, so its votes are not "
+    "independent: look for batch norm without running statistics, 'training=True', a mean or "
+    "maximum over the whole batch (as dynamic quantisation takes), or 'batch_first=False'"
+)
 _FEWEST_TO_JUDGE = 8  # on fewer examples, a low accuracy can be bad luck
 
 
@@ -65,14 +75,15 @@ def preflight(
     clean_votes = sampler.classify(clean)
     clean_accuracy = _share(clean_votes == labels)
     noisy_accuracy = _share(votes == labels.repeat(repeats))
-    warnings = list(_doubt_entry(classifier, noisy, labels)) if classifier else []
+    doubts = list(_doubt_entry(classifier, noisy, labels)) if classifier else []
+    doubts += _doubt_fixed(clean, measure)
     if len(clean) >= _FEWEST_TO_JUDGE:
-        outputs = _outputs_of(sampler)
+        outputs = outputs_of(sampler.module)
         voters = len(outputs.voters) if outputs and outputs.voters is not None else num_classes
         choices = voters or max(2, int(labels.max()) + 1)
         shift = list(_doubt_shift(clean_votes, labels))
-        warnings += shift or _doubt_accuracy(clean_accuracy, noisy_accuracy, choices)
-        warnings += _doubt_favourite(votes, labels)
+        doubts += shift or _doubt_accuracy(clean_accuracy, noisy_accuracy, choices)
+        doubts += _doubt_favourite(votes, labels)
     rounds = min(_MOST_ROUNDS, 1 + draws_ahead // (1000 * len(votes)))
     return Preflight(
         num_classes=num_classes,
@@ -80,7 +91,7 @@ def preflight(
         clean_accuracy=clean_accuracy,
         noisy_accuracy=noisy_accuracy,
         disagreement=_disagreement(sampler, (noisy(len(votes)) for _ in range(rounds))),
-        warnings=tuple(warnings),
+        warnings=tuple(doubts),
         draws_per_second=_draws_per_second(sampler, clean[0], measure, draws_ahead),
         batch_size=sampler.engine.pace.batch_size,
         engine=sampler.engine.name,
@@ -115,19 +126,14 @@ def refuse_unsound(
         if sampler.reference(both).isfinite().all():
             rows, others = both.split(count)
             _refuse_dependent_votes(sampler, rows, others, sampler.reference(rows))
-            if _gives_labels(sampler):
-                _refuse_dependent_votes(sampler, others, rows, sampler.reference(others))
+            if _gives_labels(sampler) and _is_swayed_by_outliers(sampler, clean[:count], rows):
+                raise CellError(_DEPENDS_ON_BATCH)
             return inputs
     raise CellError(f"the model keeps giving non-finite logits: {_NON_FINITE_REMEDY}")
 
 
-def _outputs_of(sampler: Sampler) -> Outputs | None:
-    """A sweep's model has them, and one in memory does not."""
-    return sampler.module.outputs if isinstance(sampler.module, Classifier) else None
-
-
 def _gives_labels(sampler: Sampler) -> bool:
-    outputs = _outputs_of(sampler)
+    outputs = outputs_of(sampler.module)
     return outputs is not None and outputs.returns == "label"
 
 
@@ -169,7 +175,7 @@ def _with_finite_logits(
 def _first_logits(sampler: Sampler, rows: Tensor) -> Tensor:
     with _explaining(sampler, rows):
         logits = sampler.reference(rows)
-        outputs = _outputs_of(sampler)
+        outputs = outputs_of(sampler.module)
         if outputs and outputs.returns != "scores" and logits.isnan().any():
             outputs.refuse_other_values(_network_output(sampler.module, rows))
     return logits
@@ -212,12 +218,31 @@ def _refuse_dependent_votes(sampler: Sampler, rows: Tensor, others: Tensor, logi
     if _depends_on_neighbours(sampler, rows, others, logits) or _depends_on_place(
         sampler, rows, others, logits
     ):
-        raise CellError(
-            "the model's output for an input depends on the rest of the batch, so its votes are "
-            "not independent: look for batch norm without running statistics, 'training=True', "
-            "a mean or maximum over the whole batch (as dynamic quantisation takes), or "
-            "'batch_first=False'"
-        )
+        raise CellError(_DEPENDS_ON_BATCH)
+
+
+def _is_swayed_by_outliers(sampler: Sampler, clean: Tensor, rows: Tensor) -> bool:
+    """Labels hide a small dependence on the batch, so a few rows get far wider noise.
+
+    Neither they nor their neighbours may then vote otherwise than among their own kind.
+    """
+
+    def votes(batch: Tensor) -> Tensor:
+        with warnings.catch_warnings(action="ignore"):
+            return votes_of(sampler.reference(batch))
+
+    usual = votes(rows)
+    for widening in _WIDENINGS:
+        outliers = clean + widening * (rows - clean)
+        with suppress(Exception):  # a model need not accept what lies so far out
+            among_outliers = votes(outliers)
+            for first in range(_OUTLIER_BATCHES):
+                few = slice(first, None, _OUTLIER_EVERY)
+                mixed, expected = rows.clone(), usual.clone()
+                mixed[few], expected[few] = outliers[few], among_outliers[few]
+                if not torch.equal(votes(mixed), expected):
+                    return True
+    return False
 
 
 def _depends_on_neighbours(sampler: Sampler, rows: Tensor, others: Tensor, logits: Tensor) -> bool:
@@ -246,12 +271,24 @@ def _doubt_entry(
     yield from outputs.doubts(
         _network_output(classifier, noisy(32 if outputs.returns == "logit" else 2))
     )
-    if outputs.voters is not None:
-        voters = outputs.voters if outputs.places is None else outputs.places[outputs.voters]
-        if len(left_out := labels[~torch.isin(labels, voters)]):
+    if outputs.voters is None or outputs.columns is None:
+        return
+    if len(left_out := labels[~torch.isin(labels, outputs.columns)]):
+        yield (
+            f"label {int(left_out[0])} is not among 'classes', so it can never be right: "
+            "labels keep the model's numbers, which a 'class_map' gives them"
+        )
+
+
+def _doubt_fixed(clean: Tensor, measure: Measure) -> Iterator[str]:
+    if not measure.units:
+        return
+    largest = clean.flatten(1).abs().amax(0).tolist()
+    for at, (unit, value) in enumerate(zip(measure.units, largest, strict=True)):
+        if not unit and value >= _EXACT_UP_TO:
             yield (
-                f"label {int(left_out[0])} is not among 'classes', so it can never be right: "
-                "labels keep the model's numbers, which a 'class_map' gives them"
+                f"the fixed feature {at} (counted from 0) reaches {value:.3g}, where float32 "
+                "rounds whole numbers: if they are codes, give the model and the data smaller ones"
             )
 
 

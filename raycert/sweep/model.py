@@ -185,7 +185,9 @@ class Model(Network):
     @property
     def names_its_classes(self) -> bool:
         """Whether its outputs are matched with a dataset's classes by name, whatever the source."""
-        return usercode.kind(self.build) == "transformers"
+        kind = usercode.kind(self.build)
+        is_pickle = kind == "exported" and model_files.format_of(self.build) == "pickle"
+        return is_pickle or kind == "transformers"
 
     @property
     def networks(self) -> tuple[Network, ...]:

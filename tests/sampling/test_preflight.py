@@ -153,3 +153,10 @@ def test_reduced_precision_reports_how_often_it_changes_a_vote(device):
     assert probe(model, precision="bfloat16", device=device).disagreement == 0
     nn.init.constant_(model.bias, 1024)  # bfloat16 counts in eights here, so class 0 wins every tie
     assert probe(model, precision="bfloat16", device=device).disagreement == 0.8
+
+
+def test_a_fixed_code_that_float32_rounds_is_warned_of():
+    sampler, read = Sampler(Function(sign), (3,)), reader([[1, 2**24 - 1, 20_240_001]])
+    noise = Gaussian(0.1, units=(1, 0, 0))
+    [warning] = preflight(sampler, read, noise, 0, [0], 0).warnings
+    assert "fixed feature 2 (counted from 0) reaches 2.02e+07" in warning

@@ -126,7 +126,8 @@ def _users_own(request: Request) -> Built:
     model = function(**as_reached(dict(request.args)))  # a copy: they are part of the cell
     may_be_cached = usercode.kind(request.build) == "module"
     if not isinstance(model, nn.Module):
-        return _fitted(deepcopy(model) if may_be_cached else model, request)
+        is_shared_estimator = may_be_cached and hasattr(model, "predict")  # its threads will be set
+        return _fitted(deepcopy(model) if is_shared_estimator else model, request)
     if may_be_cached and not request.trained:
         model = copy_of(model)  # other weights are about to go in
     return Built(model, real_module=partial(usercode.module_beside, function))

@@ -85,6 +85,11 @@ class Classifier(nn.Module):
         return self.network(x)
 
 
+def outputs_of(module: nn.Module) -> Outputs | None:
+    """A sweep's model has them, and one in memory does not."""
+    return module.outputs if isinstance(module, Classifier) else None
+
+
 def resized(shape: tuple[int, ...], side: int | None) -> tuple[int, ...]:
     """The shape of an image whose shorter side has been made `side`."""
     if side is None:

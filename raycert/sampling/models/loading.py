@@ -17,7 +17,7 @@ from raycert.sampling.models.classifier import Classifier, resized, state_digest
 from raycert.sampling.models.foreign import Foreign
 from raycert.sampling.models.names import MOST_CLASSES
 from raycert.sampling.models.outputs import Outputs
-from raycert.sampling.models.request import Built, Request
+from raycert.sampling.models.request import Built, Classes, Request
 from raycert.sweep.cells import Cell, Digests
 from raycert.sweep.model import NORMALIZERS, Model, Network, Normalize
 from raycert.work import FromHub
@@ -34,9 +34,11 @@ def load_classifier(cell: Cell) -> Classifier:
         logits=model.logits,
         feature_names=cell.feature_names,
         class_names=cell.class_names,
+        fixed=_fixed_columns(cell),
     )
     built = _load_network(model, request, cell.digests[0], model.normalize)
     _refuse_unusable(model, built)
+    built = _with_tables_classes(built, cell)
     denoiser = _denoiser(model, cell.digests[-1], cell.shape, cell.dataset.bounds)
     classifier = Classifier(
         built.network,
@@ -53,7 +55,7 @@ def load_classifier(cell: Cell) -> Classifier:
     classifier.classes = built.classes
     classifier.doubts = (
         *(doubt for part in parts for doubt in part.doubts),
-        *doubts.of_model(model, built, cell.dataset.bounds),
+        *doubts.of_model(model, built, cell.dataset),
     )
     classifier.eval().requires_grad_(False)
     for part in classifier.modules():
@@ -96,6 +98,20 @@ def fresh_classifier(
         model.resize,
         _outputs(model, built, request),
     )
+
+
+def _fixed_columns(cell: Cell) -> tuple[int, ...]:
+    units = cell.measure.units if cell.feature_names else None
+    return tuple(at for at, unit in enumerate(units or ()) if not unit)
+
+
+def _with_tables_classes(built: Built, cell: Cell) -> Built:
+    """Bare labels are held to a table's classes. One more would show that the table lacks one."""
+    gives_bare_labels = (built.returns or cell.model.returns) == "label" and not built.classes
+    is_numbered_by_table = cell.feature_names and not cell.dataset.class_map
+    if not (gives_bare_labels and is_numbered_by_table and cell.class_names):
+        return built
+    return built._replace(classes=Classes(list(range(max(2, len(cell.class_names)))), False))
 
 
 def _refuse_unusable(model: Model, built: Built) -> None:

@@ -48,7 +48,9 @@ def classes_of_estimator(classes: Sequence[Any], request: Request) -> Classes:
     matches = _matches([[text] for text in texts], names)
     unknown = [name for at, name in names.items() if at not in matches.values()]
     if matches and (not unknown or len(matches) == len(classes)):
-        return Classes(_places(matches, len(classes), names), True)
+        places = _places(matches, len(classes), names)
+        unmatched = tuple((text, places[at]) for at, text in enumerate(texts) if at not in matches)
+        return Classes(places, True, unmatched=unmatched)
     if all(map(_is_class_index, classes)):
         return Classes([int(value) for value in classes], False)
     if unknown:
@@ -56,7 +58,8 @@ def classes_of_estimator(classes: Sequence[Any], request: Request) -> Classes:
             f"{request.build} has the classes {_some(texts)}, but the dataset has "
             f"{_some(unknown)}: give both the same names"
         )
-    return Classes(list(range(len(classes))), False)
+    in_order = list(range(len(classes)))
+    return Classes(in_order, False, unmatched=tuple(zip(texts, in_order, strict=True)))
 
 
 def classes_of_hub(labels: Sequence[str], request: Request) -> Classes:
@@ -65,6 +68,13 @@ def classes_of_hub(labels: Sequence[str], request: Request) -> Classes:
     # ImageNet's labels are lists of synonyms, such as "tench, Tinca tinca".
     matches = _matches([[label, *label.split(",")] for label in labels], names)
     are_matched = bool(names) and len(matches) == len(names)
+    is_in_another_order = any(at != place for at, place in matches.items())
+    if is_in_another_order and not are_matched:
+        unknown = [name for at, name in names.items() if at not in matches.values()]
+        raise InputError(
+            f"{request.build} has some of the dataset's classes, in another order, but cannot "
+            f"match {_some(unknown)}: use the model's names, or number them all in a 'class_map'"
+        )
     places = _places(matches, len(labels), names) if are_matched else list(range(len(labels)))
     are_made_up = labels[0] == "LABEL_0"
     in_order = tuple(label for _, label in sorted(zip(places, labels, strict=True)))
@@ -107,6 +117,8 @@ def _as_text(value: Any) -> str:
 
 
 def _is_class_index(value: Any) -> bool:
+    if isinstance(value, str) and value.isdecimal():  # as `fetch_openml` gives them
+        value = int(value)
     return isinstance(value, int | float) and 0 <= value < MOST_CLASSES and value == int(value)
 
 

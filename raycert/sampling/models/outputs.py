@@ -37,8 +37,16 @@ class Outputs(nn.Module):
         self.last_voter = max(voters or [0])
         if places is not None and list(places) == list(range(width)):
             places = None
+        self.reorders = places is not None and list(places) != sorted(places)
         self.register_buffer("voters", None if voters is None else torch.tensor(voters))
         self.register_buffer("places", None if places is None else torch.tensor(places))
+
+    @property
+    def columns(self) -> Tensor | None:
+        """Where the scores that may win are put. None if they all stay where they are."""
+        if self.voters is None:
+            return self.places
+        return self.voters if self.places is None else self.places[self.voters]
 
     def forward(self, output: Any) -> Tensor:
         scores = self._scores(tensor_in(output, self.logits))
@@ -50,14 +58,13 @@ class Outputs(nn.Module):
                 f"{scores.shape[1] - 1}: count them from 0"
             )
         width = scores.shape[1] if self.places is None else self.width
-        places = self.places
-        if self.voters is not None:
-            scores = scores[:, self.voters]
-            places = self.voters if places is None else places[self.voters]
-        assert places is not None
-        scores = _widened(scores)
+        columns = self.columns
+        assert columns is not None
+        scores = _widened(scores if self.voters is None else scores[:, self.voters])
+        if self.reorders and self.returns != "label":
+            scores = _without_ties(scores)
         below_all = (2 * scores.detach().amin(1, keepdim=True)).clamp(max=_MASKED)
-        return below_all.expand(-1, width).index_copy(1, places, scores)
+        return below_all.expand(-1, width).index_copy(1, columns, scores)
 
     def refuse_other_values(self, output: Any) -> None:
         """In sampling, these give non-finite scores: looking at them would make a GPU wait."""
@@ -72,7 +79,8 @@ class Outputs(nn.Module):
             )
         raise InputError(
             f"the model gave {value}, but a label is a whole number from 0 to {self.room - 1}: "
-            "correct 'returns', or make the model return a score for each class"
+            "correct 'returns', list all of a table's text labels in a 'class_map', or make the "
+            "model return a score for each class"
         )
 
     def doubts(self, output: Any) -> Iterator[str]:
@@ -168,6 +176,12 @@ def _item(output: Any, key: int | str) -> Any:
             f"the model's output has no {key!r}: set 'logits' to one of {_listed(items)}"
         )
     return items[key]
+
+
+def _without_ties(scores: Tensor) -> Tensor:
+    """The first of the best gains one step, so that it still wins in another order."""
+    best, at = scores.detach().max(1, keepdim=True)
+    return scores.scatter_add(1, at, best.nextafter(best + best.abs() + 1) - best)
 
 
 def _is_one_output(values: Tensor) -> bool:

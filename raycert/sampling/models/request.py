@@ -20,8 +20,9 @@ class Request:
     digest: str | None = None
     seed: int = 0
     logits: int | str | None = None
-    feature_names: tuple[str, ...] | None = None  # these two are the dataset's
+    feature_names: tuple[str, ...] | None = None  # these three are the dataset's
     class_names: tuple[str, ...] | None = None
+    fixed: tuple[int, ...] = ()  # the places of a table's features that get no noise
 
     def files(self) -> dict[str, bytes]:
         """The parts of a model file, which are those that the cell was planned with."""
@@ -38,6 +39,7 @@ class Classes(NamedTuple):
     places: list[int]  # for each of them, its number in the dataset
     are_matched_by_name: bool
     names: tuple[str, ...] = ()  # where a hub gives them
+    unmatched: tuple[tuple[str, int], ...] = ()  # names that only their order gave a number
 
 
 class Built(NamedTuple):

@@ -15,6 +15,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -70,6 +71,7 @@ def test_a_pickled_estimator_gets_its_columns_by_name(votes, make):
         (WORDS, ("None", "", "LOW", "high"), [3, 2, 0]),  # as a class_map may place them
         (WORDS, None, [0, 1, 2]),
         ([1, 2, 5], None, [1, 2, 5]),
+        (["1", "10", "2"], None, [1, 10, 2]),
         ([0.0, 1.0, 2.0], ("a", "b", "c"), [0, 1, 2]),
         ([-1, 0, 1], None, [0, 1, 2]),
     ],
@@ -150,7 +152,12 @@ def test_what_a_builders_estimator_has_learnt_is_in_its_identity(load, builder, 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("by_column", "wrap", "options"),
-    [(False, clone, {"zipmap": False}), (True, clone, {}), (False, OneVsRestClassifier, {})],
+    [
+        (False, clone, {"zipmap": False}),
+        (True, clone, {}),
+        (False, OneVsRestClassifier, {}),
+        (False, lambda _: GaussianNB(), {"zipmap": False}),
+    ],
 )
 def test_a_pipeline_converted_to_onnx_votes_alike(votes, tmp_path, by_column, wrap, options):
     from skl2onnx import to_onnx
@@ -164,3 +171,6 @@ def test_a_pipeline_converted_to_onnx_votes_alike(votes, tmp_path, by_column, wr
     names = ("none", "high", "low")
     found = votes("m.onnx", features=tuple(table.columns[::-1]), names=names)
     assert (np.array(names)[found] == model.predict(data)).all()
+    if options:
+        by_scores = votes("m.onnx", features=tuple(table.columns[::-1]), names=names, logits=1)
+        assert (by_scores == found).all()

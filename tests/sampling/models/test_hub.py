@@ -67,10 +67,12 @@ def test_outputs_follow_the_datasets_class_names_only_if_all_are_known(load, tmp
     save_vit(tmp_path / "vit")
     plain, matched, unknown = (
         load((3, 8, 8), build=f"transformers:{tmp_path}/vit", names=names)(X)
-        for names in (None, ("Great_white_shark", "tench"), ("cat", "dog"))
+        for names in (None, ("Great_white_shark", "tench"), ("tench", "dog"))
     )
-    assert torch.equal(matched, plain[:, [1, 0, 2]])
+    torch.testing.assert_close(matched, plain[:, [1, 0, 2]])
     assert torch.equal(unknown, plain)
+    with pytest.raises(InputError, match="in another order, but cannot match 'dog'"):
+        load((3, 8, 8), build=f"transformers:{tmp_path}/vit", names=("cat", "dog"))
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,12 @@ from PIL import Image
 
 from raycert.errors import InputError
 from raycert.maths.measures import Gaussian
+from raycert.sampling.identify import behaviour_of
+from raycert.sampling.models.outputs import Outputs
 from raycert.sampling.preflight import preflight
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.voting import NON_FINITE, votes_of
+from raycert.sweep.behaviour import has_changed
 from raycert.work import CellError
 from tests.sampling.toys import reader
 
@@ -21,6 +24,7 @@ class Returns(nn.Module):
     def forward(self, x): return self.make(x)
 """
 LABELS = np.arange(24) % 3
+LABEL = {"returns": "label"}
 
 
 @pytest.fixture
@@ -65,6 +69,33 @@ def test_only_the_listed_classes_vote_and_they_keep_their_numbers(giving):
     assert votes_of(giving("x", (4,), classes=[3, 1])(scores)).tolist() == [3, 1, 1]
 
 
+def test_a_change_shows_among_a_few_classes_of_many(giving):
+    first, second = (
+        behaviour_of(Sampler(giving(output, (1000,), classes=[207, 208]), (1000,)))
+        for output in ("x", "2 * x")
+    )
+    assert has_changed(first, second)
+
+
+def test_a_tie_goes_to_the_models_first_class_wherever_the_dataset_puts_it():
+    outputs = Outputs(None, "scores", None, 3, places=[2, 1, 0], width=3)
+    scores = torch.tensor([[0.4, 0.4, 0.2], [-1, 0, 0], [-7, -7, -7], [1, 2, 3]])
+    assert votes_of(outputs(scores)).tolist() == [2, 1, 2, 0]
+
+
+def test_labels_are_held_to_a_tables_classes(giving):
+    table = LABEL | {"features": ("a", "b", "c")}
+    found = probed(giving("x.argmax(1)", names=("x", "y", "z"), **table))
+    assert (found.clean_accuracy, found.num_classes) == (1, 3)
+    with pytest.raises(CellError, match=r"gave 2, .* from 0 to 1: .*'class_map'"):
+        probed(giving("x.argmax(1)", names=("x", "z"), **table))
+
+
+def test_a_model_of_labels_may_refuse_values_far_out(giving):
+    refusing = "torch.eye(3)[(x.abs().max() // 2).long()].sum() * x.argmax(1)"
+    assert probed(giving(refusing, **LABEL)).clean_accuracy == 1
+
+
 @pytest.mark.parametrize("side", [12, 3])
 def test_resize_is_pillows_and_comes_before_the_normaliser(giving, side):
     x = torch.rand(1, 1, 6, 8, generator=torch.Generator().manual_seed(0))
@@ -86,6 +117,8 @@ def test_resize_is_refused_for_what_is_no_image(giving):
         ("9 * x[:, 0]", {"returns": "probability"}, "no probability: try 'returns: logit'"),
         ("x[:, 0]", {"returns": "label"}, "a label is a whole number"),
         ("(x - x.mean(0)).argmax(1)", {"returns": "label"}, "rest of the batch"),
+        ("(x / x.abs().max() - 0.05 * torch.eye(3)[0]).argmax(1)", LABEL, "rest of the batch"),
+        ("((x - x.mean(0)) / x.std(0))[:, 0] > 3.2", LABEL, "rest of the batch"),
         ("x", {"logits": 1}, "remove 'logits'"),
         ("(x, x)", {"logits": 2}, "one of 0, 1"),
         ("{'out': x}", {}, "dict of out: name the scores with 'logits'"),

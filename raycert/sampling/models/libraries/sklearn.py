@@ -19,6 +19,7 @@ def adopt(estimator: Any, request: Request) -> Built | None:
     classes = _classes(estimator, request)
     features = [str(name) for name in getattr(estimator, "feature_names_in_", ())]
     columns = columns_for(features, getattr(estimator, "n_features_in_", None), request)
+    fixed = [at for at, column in enumerate(columns) if column in request.fixed]
     pandas = extras.imported("pandas", request.build) if features else None
     pools = [key for key in estimator.get_params() if key.rpartition("__")[2] == "n_jobs"]
     estimator.set_params(**dict.fromkeys(pools, torch.get_num_threads()))
@@ -26,6 +27,8 @@ def adopt(estimator: Any, request: Request) -> Built | None:
     def run(x: Array, device: torch.device) -> Array:
         # Some estimators insist on the type that they were fitted with, which is usually this.
         rows = in_columns(x, columns).astype(np.float64)
+        for at in fixed:
+            rows[:, at] = _as_typed(rows[:, at])
         table = pandas.DataFrame(rows, columns=features, copy=False) if pandas else rows
         return places_among(classes, np.asarray(estimator.predict(table)))
 
@@ -34,6 +37,14 @@ def adopt(estimator: Any, request: Request) -> Built | None:
         returns="label",
         classes=classes_of_estimator(classes, request),
     )
+
+
+def _as_typed(column: Array) -> Array:
+    """In float32, 0.1 is 0.10000000149, which an encoder of categories would not know."""
+    if (column == column.round()).all():
+        return column
+    values, places = np.unique(column.astype(np.float32), return_inverse=True)
+    return values.astype(str).astype(np.float64)[places]
 
 
 def _classes(estimator: Any, request: Request) -> list[Any]:
