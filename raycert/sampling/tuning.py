@@ -35,6 +35,7 @@ _MOST_SHORT_ROWS, _MOST_VALUES_OF_SHORT_ROWS = 2**16, 2**23
 _FEWEST_DRAWS = 500  # checking and timing a rewrite takes about a hundred
 _SEARCH_SHARE = 0.05  # of the work ahead, for each search of a batch size
 _GAIN = 1.02  # a smaller one is noise
+_HOPELESS = 0.7  # of the best rate
 
 
 class Pace(NamedTuple):
@@ -239,7 +240,7 @@ class Tuner:
                 return Pace(size, 0.0)
 
         start = pace_at(self.engine.pace.batch_size)
-        is_hopeless = 0 < start.draws_per_second < 0.7 * self._rate
+        is_hopeless = 0 < start.draws_per_second < _HOPELESS * self._rate
         if is_hopeless or not (self._searches and rewrite.any_batch_size):
             return start
         return _climb(pace_at, start, self._largest, _SEARCH_SHARE * seconds_ahead)
@@ -248,13 +249,20 @@ class Tuner:
 def _climb(pace_at: Callable[[int], Pace], start: Pace, largest: int, seconds: float) -> Pace:
     """Double the batch, or failing that halve it, for as long as that gains and time remains."""
     best, deadline = start, time.perf_counter() + seconds
-    # On a busy machine the best of many short passes flatters a small batch.
-    for factor, gain in ((2, _GAIN), (0.5, 1.15)):
-        while 2 <= best.batch_size * factor <= largest and time.perf_counter() < deadline:
-            pace = pace_at(int(best.batch_size * factor))
-            if pace.draws_per_second <= gain * best.draws_per_second:
+    # On a busy machine the best of many short passes flatters a small batch. So a larger one needs
+    # less of a gain, and one bad timing does not end the way up.
+    for factor, gain, patience in ((2, _GAIN, 2), (0.5, 1.15, 1)):
+        size, misses = start.batch_size, 0
+        while 2 <= size * factor <= largest and time.perf_counter() < deadline:
+            size = int(size * factor)
+            pace = pace_at(size)
+            if pace.draws_per_second > gain * best.draws_per_second:
+                best, misses = pace, 0
+                continue
+            misses += 1
+            is_hopeless = pace.draws_per_second < _HOPELESS * best.draws_per_second
+            if is_hopeless or misses == patience:
                 break
-            best = pace
         if best != start:
             break
     return best

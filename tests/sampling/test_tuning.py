@@ -96,6 +96,12 @@ def test_a_faulty_rewrite_is_dropped(bench, fault):
     assert engine.setback.startswith(("'faulty' gave other logits", "'faulty' failed at"))
 
 
+def test_one_bad_timing_does_not_end_the_search_for_a_larger_batch(bench):
+    seconds = {64: 0.04, 128: 0.09, 256: 0.05}
+    bench.offer(quick=bench.costing(lambda rows: seconds.get(rows, 1e-3 * rows)))
+    assert bench.tuned().engine.pace.batch_size == 256
+
+
 def test_the_batch_is_tuned_for_a_model_that_no_rewrite_could_be_held_to(bench):
     constant = bench.costing(lambda rows: max(0.05, 2e-4 * rows), torch.zeros_like)
     sampler = Sampler(Function(constant), (D,))
