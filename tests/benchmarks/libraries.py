@@ -1,15 +1,18 @@
 """Draws a second on one CPU core, against a library's own loop at its best batch size.
 
 Each loop draws NumPy's float32 noise, predicts and counts. The two take turns, and the share is
-the median of the rounds'. Times are the process's CPU time. It fails below 85%.
+the median of the rounds'. Times are the process's CPU time, also for choosing each loop's batch
+size. It fails below 85%.
 """
 
 import argparse
 import os
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -77,7 +80,8 @@ def compare(make, folder, rounds):
     noise = {"measure": "gaussian", "sigma": SIGMA}
     sweep = Sweep(output=folder / "run", dataset={"path": folder}, models={"m": entry}, noise=noise)
     sampler = Sampler(load_classifier(*cells(sweep, tuple(x.shape))), x.shape, copy=False)
-    sampler.tune(x, NOISE, 100 * draws)
+    with mock.patch("time.perf_counter", time.process_time):  # as on a core of its own
+        sampler.tune(x, NOISE, 100 * draws)
     best = max(sizes * 2, key=lambda size: own_rate(predict, x, size, draws))
     rates = [
         (raycert_rate(sampler, x, draws), own_rate(predict, x, best, draws)) for _ in range(rounds)
@@ -97,7 +101,7 @@ def main():
     print("| model | own loop | raycert | share |\n| --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
         shares = [compare(make, Path(folder), rounds) for make in (forest, onnx_resnet20)]
-    sys.exit(min(shares) < LEAST_SHARE)
+    sys.exit(int(min(shares) < LEAST_SHARE))
 
 
 if __name__ == "__main__":
