@@ -4,11 +4,13 @@ Changing a number or the order here would change stored runs' verdicts, and let 
 two rules. So none is a setting, and a change needs a new version that leaves this one be.
 """
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 
 from raycert.gate.rule import Verdict, least_robust_share, verdict_on
 from raycert.maths import confidence
@@ -17,7 +19,6 @@ from raycert.schemes import Ints
 
 RULE = 1
 _FEWEST_EXAMPLES = 20
-_ORDER_STREAM = 0x636865636B  # keeps the order apart from other uses of the seed
 
 
 class Look(NamedTuple):
@@ -25,15 +26,24 @@ class Look(NamedTuple):
     share: float  # of the risk
 
 
-def looks(size: int, seed: int) -> list[Look]:
+def random_order(plan: pa.Table, seed: int) -> Ints:
+    """The plan's rows, sorted by a hash.
+
+    With the inputs in it, one seed does not pick the same places of every sorted dataset.
+    """
+    examples = zip(plan["example"].to_pylist(), plan["input_digest"].to_pylist(), strict=True)
+    keys = (f"{seed} {example} {digest}".encode() for example, digest in examples)
+    ranks = b"".join(hashlib.sha256(key).digest()[:8] for key in keys)
+    return np.argsort(np.frombuffer(ranks, ">u8"), kind="stable")
+
+
+def looks(order: Ints) -> list[Look]:
     """Each sees 2/3 of the next one's examples. The last has half the risk, and all examples."""
-    ends = [size]
+    ends = [len(order)]
     while (earlier := ends[0] * 2 // 3) >= _FEWEST_EXAMPLES:
         ends.insert(0, earlier)
     early = len(ends) - 1
     shares = [*[0.5 / early] * early, 0.5] if early else [1.0]
-    # A bit generator's raw stream, unlike Generator's methods, is stable across NumPy.
-    order = np.argsort(np.random.PCG64([_ORDER_STREAM, seed]).random_raw(size), kind="stable")
     return list(map(Look, np.split(order, ends[:-1]), shares))
 
 

@@ -81,11 +81,9 @@ class Inquiry:
     def accuracy(self, scorer: Scorer) -> Stop:
         """Only for a question that `stops_early`."""
         assert self.check.min_accuracy is not None
-        cell = scorer.found.cell
         alpha = 0.0 if scorer.found.scheme.is_certain else scorer.asked.alpha
         claim, risk = MinAccuracy(self.check.min_accuracy, alpha), 1 - self.check.confidence
-        when = looks.looks(cell.examples, cell.seed)
-        return looks.first_verdict(claim, when, scorer.certified, risk, self.checks)
+        return looks.first_verdict(claim, scorer.looks, scorer.certified, risk, self.checks)
 
     def change(self, scorer: Scorer) -> Stop:
         assert self.check.baseline is not None
@@ -98,7 +96,7 @@ class Inquiry:
             return scores._replace(is_awaited=scores.is_awaited & stops_early)
 
         at_all = [Look(np.arange(cell.examples), 1.0)]
-        when = looks.looks(cell.examples, cell.seed) if stops_early else at_all
+        when = scorer.looks if stops_early else at_all
         claim, risk = MinChange(-self.check.baseline.max_drop), 1 - self.check.confidence
         return looks.first_verdict(claim, when, score, risk, self.checks)
 

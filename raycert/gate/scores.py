@@ -12,7 +12,7 @@ import numpy as np
 
 from raycert.analysis.derive import CellResults
 from raycert.analysis.votes import counts_of
-from raycert.gate.looks import Scores
+from raycert.gate.looks import Look, Scores, looks, random_order
 from raycert.gate.rule import originals
 from raycert.maths.numerics import Bools
 from raycert.schemes import Ints
@@ -32,6 +32,10 @@ class Scorer:
         if self.asked.certificates != (BEST,):
             return self.asked
         return self.asked.model_copy(update={"certificates": self.found.sampled_for.certificates})
+
+    @cached_property
+    def looks(self) -> list[Look]:
+        return looks(random_order(self.found.plan, self.found.cell.seed))
 
     def certified(self, rows: Ints) -> Scores:
         """1 for each of these rows of the plan that is certified, and 0 for each that is not."""

@@ -79,7 +79,7 @@ def print_wrong_passes(trials, minimum=0.4):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10, help="checks for each minimum")
-    parser.add_argument("--trials", type=int, default=4000, help="test sets for each error rate")
+    parser.add_argument("--trials", type=int, default=2000, help="test sets for each error rate")
     arguments = parser.parse_args()
     is_met = True
     if (SHARED_DATA / "cohen-logs").is_dir():

@@ -4,10 +4,11 @@ from contextlib import nullcontext
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 
 from raycert.driver import submit as driver
 from raycert.gate import Check, UntilVerdict, Verdict, sign_off
-from raycert.gate.looks import Scores, first_verdict, looks
+from raycert.gate.looks import Scores, first_verdict, looks, random_order
 from raycert.report.questions import QuestionFlags
 from raycert.report.report import Selection
 from raycert.sweep.reader import read_sweep
@@ -93,6 +94,10 @@ class SimulatedProject(Project):
         check = Check(flags, Selection(), radius, 0.95, min_accuracy, baseline)
         return sign_off(self.sample(UntilVerdict(check), **pool), check)
 
+    @property
+    def order(self):
+        return random_order(self._plan(read_sweep(self.file)).examples, seed=0)
+
     def _plan(self, sweep):
         plan = driver.make_plan(sweep, download=False)
         self.digests = dict(zip(*plan.examples.drop(["label"]).to_pydict().values(), strict=True))
@@ -115,14 +120,14 @@ def _remembered(bound):
     return lambda scores, risk: of_counts(tuple(np.bincount(scores + 1, minlength=3)), risk)
 
 
-def verdict_of(claim, least, seed, most=None, confidence=0.95):
+def verdict_of(claim, least, order, most=None):
     """The early-stopping rule's verdict on these scores of a dataset's examples."""
     most, everywhere = least if most is None else most, np.ones(len(least), bool)
 
     def score(rows):
         return Scores(least[rows], most[rows], everywhere[rows], ~everywhere[rows])
 
-    return first_verdict(claim, looks(len(least), seed), score, 1 - confidence, checks=1).verdict
+    return first_verdict(claim, looks(order), score, risk=0.05, checks=1).verdict
 
 
 def dataset_scores(rng, size, robust_share, alpha, sorted_by):
@@ -138,6 +143,13 @@ def dataset_scores(rng, size, robust_share, alpha, sorted_by):
 
 
 def pass_rate(claim, datasets):
-    """With the default seed throughout, as for users who never set one."""
-    remembered = Remembered(claim)
-    return np.mean([verdict_of(remembered, scores, 0) is Verdict.PASS for scores in datasets])
+    """Each test set has inputs of its own, and the default seed, as for users who set none."""
+    remembered, passes = Remembered(claim), []
+    for number, scores in enumerate(datasets):
+        order = random_order(plan_of(len(scores), f"set {number}"), seed=0)
+        passes.append(verdict_of(remembered, scores, order) is Verdict.PASS)
+    return np.mean(passes)
+
+
+def plan_of(size, digest):
+    return pa.table({"example": np.arange(size), "input_digest": pa.repeat(digest, size)})

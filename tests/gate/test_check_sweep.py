@@ -7,7 +7,6 @@ import pytest
 
 import raycert as api
 from raycert.analysis.results import read_results
-from raycert.gate.looks import looks
 from raycert.store.store import Store
 from tests.gate.simulation import SimulatedProject
 from tests.gate.test_check import FAIL, PASS, REFUSED, UNDECIDED, check
@@ -33,7 +32,7 @@ def sampled_examples(project):
 def test_it_samples_the_first_look_that_gives_a_verdict_and_no_other_example(tmp_path):
     project = SimulatedProject(tmp_path, [1.0] * 160 + [0.0] * 40)
     (found,) = project.check(0.68, workers=8)["findings"]
-    order = np.concatenate([look.rows for look in looks(200, 0)])[: found["examples_used"]]
+    order = project.order[: found["examples_used"]]
     assert (found["verdict"], found["examples"]) == ("PASS", 200)
     assert 26 < len(order) < 200
     assert sampled_examples(project) == set(order)
@@ -97,9 +96,8 @@ def test_no_reader_takes_the_sampled_examples_for_all(tmp_path):
 
 
 def test_an_example_that_fails_counts_against_each_verdict_and_holds_none_up(tmp_path):
-    shares = [1.0] * 200
-    shares[looks(200, 0)[0].rows[0]] = None
-    project = SimulatedProject(tmp_path, shares)
+    project = SimulatedProject(tmp_path, [1.0] * 200)
+    project.shares[project.order[0]] = None
     signed = project.check(0.5)
     assert figures(signed)[0][:3] == ["PASS", 25, 24]
     assert "no result (1)" in signed["findings"][0]["why"]

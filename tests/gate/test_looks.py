@@ -1,5 +1,6 @@
 """The rule that stops early keeps its error rate, and never changes."""
 
+import hashlib
 import itertools
 
 import numpy as np
@@ -7,21 +8,21 @@ import pytest
 from scipy import stats
 
 from raycert.gate import Verdict
-from raycert.gate.looks import MinAccuracy, MinChange, Scores, first_verdict, looks
-from tests.gate.simulation import Remembered, dataset_scores, pass_rate, verdict_of
+from raycert.gate.looks import MinAccuracy, MinChange, Scores, first_verdict, looks, random_order
+from tests.gate.simulation import Remembered, dataset_scores, pass_rate, plan_of, verdict_of
 
 
 def test_version_1_of_the_rule_stays_as_it_is():
-    found = looks(100, seed=0)
+    found = looks(np.arange(100))
     assert np.cumsum([len(look.rows) for look in found]).tolist() == [29, 44, 66, 100]
     assert [look.share for look in found] == [0.5 / 3] * 3 + [0.5]
-    assert found[0].rows[:5].tolist() == [90, 78, 3, 18, 37]
-    assert found[0].rows.tolist() != looks(100, seed=1)[0].rows.tolist()
+    by_hash = sorted(range(9), key=lambda row: hashlib.sha256(b"7 %d abc" % row).hexdigest())
+    assert random_order(plan_of(9, "abc"), seed=7).tolist() == by_hash
 
 
 @pytest.mark.parametrize("size", [1, 29, 30, 1000, 10**5])
 def test_the_looks_take_each_example_once_and_share_the_risk(size):
-    found = looks(size, seed=3)
+    found = looks(np.arange(size)[::-1])
     assert np.array_equal(np.sort(np.concatenate([look.rows for look in found])), np.arange(size))
     assert sum(look.share for look in found) == pytest.approx(1)
 
@@ -43,7 +44,7 @@ def test_sorted_data_just_under_the_minimum_passes_at_most_one_time_in_twenty(so
 def test_the_exact_chance_of_each_wrong_verdict_is_within_its_risk():
     """Follows the law of the count from look to look, with each verdict from the rule itself."""
     goal, alpha, checks = 0.8, 0.05, 2
-    claim, found = Remembered(MinAccuracy(goal, alpha)), looks(70, 0)
+    claim, found = Remembered(MinAccuracy(goal, alpha)), looks(np.arange(70))
 
     def verdicts_at(look, size):
         rows, yes = np.arange(size), np.ones(size, bool)
@@ -78,9 +79,8 @@ def test_a_drop_just_over_the_limit_passes_at_most_one_time_in_twenty():
 
 
 def test_unknown_scores_give_only_the_verdict_that_every_outcome_would():
-    # In the rule's order, a poor start and then a perfect rest.
-    claim, found = Remembered(MinAccuracy(0.5, 0)), looks(100, 0)
-    order, seen = np.concatenate([look.rows for look in found]), set()
+    # A poor start and then a perfect rest.
+    claim, order, seen = Remembered(MinAccuracy(0.5, 0)), np.arange(100), set()
     for certified_at_first in range(4, 10):
         least = np.ones(100, np.int64)
         least[order[certified_at_first:29]] = 0
@@ -88,8 +88,8 @@ def test_unknown_scores_give_only_the_verdict_that_every_outcome_would():
         for filled in itertools.product([0, 1], repeat=2):
             most = least.copy()
             most[unknown] = filled
-            outcomes.add(verdict_of(claim, most, 0))
+            outcomes.add(verdict_of(claim, most, order))
         expected = outcomes.pop() if len(outcomes) == 1 else Verdict.UNDECIDED
-        assert verdict_of(claim, least, 0, most) is expected
+        assert verdict_of(claim, least, order, most) is expected
         seen.add(expected)
     assert seen == set(Verdict)
