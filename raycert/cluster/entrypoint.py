@@ -1,7 +1,9 @@
 """The script that a job runs. It is uploaded, and must work whatever the cluster has installed."""
 
 import os
+import shutil
 import sys
+import tempfile
 from importlib import metadata
 
 # A job's log mixes stdout and stderr. After this line comes the result, or the error.
@@ -23,9 +25,13 @@ def main(wanted: str) -> None:
             f"{wanted}: install one version on this machine and on every node"
         )
         sys.exit(2)
-    from raycert.cli.main import main as raycert
+    # Another node on this machine shares Ray's folder, and deletes it to unpack the upload anew.
+    with tempfile.TemporaryDirectory(prefix="raycert-job-") as folder:
+        shutil.copytree(".", folder, dirs_exist_ok=True)
+        os.chdir(folder)
+        from raycert.cli.main import main as raycert
 
-    raycert(["submit", "--as-job", "-"], "raycert")
+        raycert(["submit", "--as-job", "-"], "raycert")
 
 
 if __name__ == "__main__":

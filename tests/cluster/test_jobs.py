@@ -6,11 +6,13 @@ import signal
 import subprocess
 from importlib import metadata
 
+import numpy as np
 import pytest
 
 import raycert as api
 from raycert.cluster.head import Head
 from tests.cluster import rig
+from tests.onnx_files import save_linear
 
 pytestmark = pytest.mark.xdist_group("ray")
 
@@ -29,9 +31,14 @@ def test_a_job_gives_a_local_runs_votes_and_table(
     (project / ".gitignore").write_text("*\n")
     (project / "sweeps").mkdir()
     weights = "../w_{std:.2f}.safetensors"
+    # A worker must build this one before the driver has finished with the uploaded files.
+    save_linear(project / "m.onnx", np.eye(rig.DIM, 3), external="m.onnx.data")
     outside = {
         "dataset": {"path": "../data.npz"},
-        "models": {"linear": rig.model(build="../model.py:build", weights=weights)},
+        "models": {
+            "linear": rig.model(build="../model.py:build", weights=weights),
+            "onnx": {"build": "../m.onnx"},
+        },
     }
     sweep = rig.write_sweep(project / "sweeps/sweep.yaml", f"{bucket}/my run", **outside)
     nowhere = f"http://127.0.0.1:{rig.free_port()}"
@@ -43,7 +50,8 @@ def test_a_job_gives_a_local_runs_votes_and_table(
         RAY_API_SERVER_ADDRESS=nowhere,
         AWS_ENDPOINT_URL=nowhere,
     )
-    local = api.submit(rig.write_sweep(project / "local.yaml", "run"), inline=True)
+    models = {"linear": rig.model(), "onnx": {"build": "m.onnx"}}
+    local = api.submit(rig.write_sweep(project / "local.yaml", "run", models=models), inline=True)
     client.ends_with(0)
 
     assert rig.votes_of(api.open_run(f"{bucket}/my run")) == rig.votes_of(local)
