@@ -7,7 +7,7 @@ from raycert.report.latex_text import escaped
 from raycert.report.table import Row, Table, Value
 
 ROWS, COLUMNS = 12, 8  # of one float, so that it fits a page
-PAPER_LINES = 32  # a table for a paper is cut by its size instead
+PAPER_LINES = 30  # a table for a paper is cut by its size instead
 # In points: the text of a 10-point article, a digit in \small and in \scriptsize, and a gap.
 TEXT_WIDTH, DIGIT, SMALL_DIGIT, GAP = 345, 4.7, 4.0, 8
 
@@ -117,6 +117,7 @@ def _header(table: Table) -> Iterator[str]:
 
 def _body(table: Table) -> Iterator[str]:
     indent = r"\quad " if len(table.label_names) > 1 else ""
+    below = "[3pt]" if table.radius_heading else "[1pt]"
     columns = zip(*(row.values for row in table.rows), strict=True)
     longest = [max((value.deviation for value in column), key=len) for column in columns]
     for at, (heading, row) in enumerate(zip(table.headings(), table.rows, strict=True)):
@@ -128,7 +129,7 @@ def _body(table: Table) -> Iterator[str]:
         cells = _row([indent + escaped(labels[-1]), *map(_value, values, longest)])
         if row.has_details:
             yield cells + "[-2pt]"
-            yield _row(["", *(rf"{{\scriptsize {_numbers(v.brief)}}}" for v in values)]) + "[1pt]"
+            yield _row(["", *(rf"{{\scriptsize {_numbers(v.brief)}}}" for v in values)]) + below
         else:
             yield cells
 

@@ -180,7 +180,7 @@ class Canvas:
 
         caption = figure.text(0.5, 0.03 / height, "", va="bottom", **SMALL_PRINT)
         for characters in range(int(self._characters * 1.3), 5, -2):
-            caption.set_text(textwrap.fill(self._words, characters))
+            caption.set_text(textwrap.fill(self._words, characters, break_on_hyphens=False))
             if caption.get_window_extent().width < figure.bbox.width:
                 break
         legend = self._add_legend("lower center", (0.5, top_of(caption)))

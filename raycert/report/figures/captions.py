@@ -10,7 +10,7 @@ from raycert.report.setting import in_common
 
 ABOUT_DOTS = "Adaptive sampling stopped for the dots: the rest are lower bounds."
 ABOUT_INTERVALS = "pointwise 95% intervals over the choice of test inputs"
-ABOUT_DEVIATIONS = "± one sample standard deviation over seeds"
+ABOUT_DEVIATIONS = "±1 sample standard deviation over seeds"
 
 
 def about_bands(kinds: dict[str, bool]) -> str:

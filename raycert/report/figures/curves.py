@@ -29,6 +29,8 @@ from raycert.report.layout import Layout
 from raycert.report.naming import for_print
 from raycert.report.report import Report
 
+THIN = 0.8  # in points. The usual line would hide the band of seeds that differ little.
+
 
 def curves_figure(report: Report, layout: Layout, given: GivenAxes) -> Canvas:
     series = [for_print(each) for each in report.series]
@@ -40,7 +42,9 @@ def curves_figure(report: Report, layout: Layout, given: GivenAxes) -> Canvas:
         radii = radius_axes(axes, report, layout, norm, titled(title, members))
         for each in members:
             look = {"color": panels.color(each), "ls": dashes_of(each)}
-            _draw_curve(axes, each, radii, look | {"lw": 0.9} if panels.shares_colors else look)
+            if each.is_mean or panels.shares_colors:
+                look["lw"] = THIN
+            _draw_curve(axes, each, radii, look)
             if layout.intervals and each.has_deviation:
                 firm = radii <= last_stop(each)
                 draw_deviation(axes, radii[firm], each.shares(radii[firm]), look["color"])
@@ -62,7 +66,7 @@ def curves_figure(report: Report, layout: Layout, given: GivenAxes) -> Canvas:
 def _draw_curve(axes: Axes, series: Series, radii: Floats, look: dict[str, Any]) -> None:
     accuracy, last = until_zero(series.mean(radii)), last_stop(series)
     axes.plot(radii, np.where(radii <= last, accuracy, np.nan), **look)
-    faint: dict[str, Any] = look | {"alpha": 0.4, "lw": 1}
+    faint: dict[str, Any] = look | {"alpha": 0.4, "lw": look.get("lw", 1)}
     axes.plot(radii, np.where(radii >= last, accuracy, np.nan), **faint)
     mark_stops(axes, series, look["color"])
 

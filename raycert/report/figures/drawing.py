@@ -68,9 +68,7 @@ def mark(axes: Axes, radii: Floats, accuracy: Floats, color: Any) -> None:
 def draw_deviation(axes: Axes, x: Floats, shares: Floats, color: Any) -> None:
     """`shares` has a row for each seed."""
     mean, deviation = 100 * shares.mean(axis=0), 100 * shares.std(axis=0, ddof=1)
-    axes.fill_between(
-        x, mean - deviation, mean + deviation, mean > 0, color=color, alpha=0.25, lw=0
-    )
+    axes.fill_between(x, mean - deviation, mean + deviation, mean > 0, color=color, alpha=0.3, lw=0)
 
 
 def add_dashes_to_legend(canvas: Canvas, series: Sequence[Series]) -> None:
