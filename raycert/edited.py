@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from importlib.util import cache_from_source
 from pathlib import Path
 
@@ -54,19 +55,19 @@ def forget_outdated(packages: Iterable[str]) -> set[str]:
     if not edited:
         return set()
 
-    imports = {
-        package: {name for file in files[package] for name in imported_packages(file)}
-        for package in files
-    }
+    @cache  # on demand, since parsing a large package takes seconds
+    def imports(package: str) -> set[str]:
+        return {name for file in files.get(package, ()) for name in imported_packages(file)}
+
     needed = list(packages)
     for package in needed:  # the list grows by the packages that each one imports
-        needed += imports.get(package, set()).difference(needed)
+        needed += imports(package).difference(needed)
 
     outdated: set[str] = set()
     found = edited.intersection(needed)
     while found:
         outdated |= found
-        found = {package for package in imports if imports[package] & outdated} - outdated
+        found = {package for package in files if imports(package) & outdated} - outdated
     for package in outdated:
         _forget(package, files[package])
     return outdated
