@@ -1,22 +1,36 @@
 """`raycert train`."""
 
+import sys
+from contextlib import redirect_stdout
+
 import click
 
+from raycert.errors import InputError
 from raycert.report.wording import printable
 from raycert.sweep.reader import read_sweep
 
 
 @click.command()
 @click.argument("sweep")
-def train(sweep: str) -> None:
+@click.option(
+    "--address", metavar="auto", help="Train as Ray tasks, one a GPU, on the cluster of this node."
+)
+def train(sweep: str, address: str | None) -> None:
     """Train the checkpoints that SWEEP names and that are missing.
 
     Each is trained under the noise of the cells that name it, on a GPU if there is one, and its
-    path is printed. A file that exists is never replaced. Start the command once for each GPU, and
-    the processes share the checkpoints out.
+    path is printed. A file that exists is never replaced. The same command again resumes from the
+    last whole epoch.
     """
+    if address not in (None, "auto"):
+        raise InputError(
+            "training uploads nothing, and writes its files in place: run this on a node of the "
+            "cluster with --address auto, in a folder that every node sees"
+        )
     wanted = read_sweep(sweep, may_be_absent=lambda key, _: key == "weights")
-    from raycert.training import checkpoints  # imports torch
+    from raycert.training import checkpoints, on_cluster  # import torch
 
-    for path in checkpoints.train(wanted):
-        click.echo(printable(str(path)))
+    results = sys.stdout
+    with redirect_stdout(sys.stderr):  # Ray prints its warnings, and a loss may print too
+        for path in on_cluster.train(wanted) if address else checkpoints.train(wanted):
+            click.echo(printable(str(path)), results)

@@ -26,16 +26,22 @@ def on_local_ray(resources: Resources, tell: Callable[[str], None]) -> Iterator[
 
 @contextmanager
 def on_this_cluster(resources: Resources, tell: Callable[[str], None]) -> Iterator[Pool]:
+    from raycert.cluster.pool import RayPool
+
+    with joined(tell), closing(RayPool(resources, tell, local=False)) as pool:
+        yield pool
+
+
+@contextmanager
+def joined(tell: Callable[[str], None]) -> Iterator[None]:
     """The cluster that this node belongs to, or that this process is already connected to."""
     import ray
-
-    from raycert.cluster.pool import RayPool
 
     with ExitStack() as stack:
         if not ray.is_initialized():
             stack.callback(ray.shutdown)
             tell(f"Joined the Ray cluster at {_join()}.")
-        yield stack.enter_context(closing(RayPool(resources, tell, local=False)))
+        yield
 
 
 def _join() -> str:

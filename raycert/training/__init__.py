@@ -1,1 +1,1 @@
-"""Training base classifiers by noise augmentation."""
+"""Training base classifiers under their noise."""

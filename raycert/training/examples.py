@@ -1,5 +1,6 @@
 """The training examples, kept apart from those that are certified."""
 
+import hashlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,9 +22,14 @@ STRAY_COPIES = 0.01  # public sets repeat a few test images among their training
 
 class TrainingSet:
     def __init__(
-        self, sweep: Sweep, certified: Examples, device: torch.device, tell: Callable[[str], None]
+        self,
+        sweep: Sweep,
+        spec: Dataset | None,
+        certified: Examples,
+        device: torch.device,
+        tell: Callable[[str], None],
     ) -> None:
-        spec = sweep.train.dataset or _training_split(sweep.dataset)
+        spec = spec or _training_split(sweep.dataset)
         names = certified.storage.feature_names
         self.shape, self.device = certified.shape, device
         self.bounds = sweep.dataset.as_read(is_table=bool(names)).bounds
@@ -41,6 +47,8 @@ class TrainingSet:
         keep = _without_copies(digests, held_out, tell)
         self._indices, self._labels = indices[keep], torch.from_numpy(labels[keep]).to(device)
         self.num_classes = max(2, 1 + int(max(labels.max(), held_labels.max())))
+        content = [digests[row] for row in keep], labels[keep].tolist(), self.num_classes
+        self.digest = hashlib.sha256(repr((content, spec)).encode()).hexdigest()
         fits = 4 * len(self) * math.prod(self.shape) <= MOST_BYTES_HELD
         if fits:
             tell(f"Reading {len(self):,} training examples.")

@@ -1,19 +1,21 @@
-"""Stochastic gradient descent on noisy examples."""
+"""Stochastic gradient descent on a loss, one epoch at a time."""
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import cycle
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from raycert.errors import InputError
 from raycert.maths.measures import Measure
 from raycert.sampling.models import Classifier
 from raycert.sampling.noise import perturbed
+from raycert.sampling.torch_state import seeded
 from raycert.sweep.train import Train
+from raycert.training import generators
+from raycert.training.batch import Batch, Loss
 from raycert.training.examples import TrainingSet
 
 WARM_UP = 0.05  # of the steps
@@ -23,46 +25,104 @@ REPORT_STEPS = 50
 
 
 class Score(NamedTuple):
-    """How the epoch has gone so far, on noisy training examples."""
+    """How the epoch has gone so far."""
 
     epoch: int
     share_done: float  # of all epochs
     loss: float
-    accuracy: float
+    accuracy: float  # under noise, on one batch in `REPORT_STEPS`
 
 
-def fit(
-    classifier: Classifier, examples: TrainingSet, measures: Sequence[Measure], recipe: Train
-) -> Iterator[Score]:
-    """Train `classifier.network` in place. The measures take turns, one batch each."""
-    classifier.to(examples.device).eval()
-    _check_outputs(classifier, examples)
-    weights = list(classifier.network.train().parameters())
-    optimizer = torch.optim.SGD(
-        weights, momentum=MOMENTUM, weight_decay=WEIGHT_DECAY, nesterov=True
-    )
-    generator, turns = torch.Generator().manual_seed(recipe.seed), cycle(measures)
-    batches = math.ceil(len(examples) / recipe.batch_size)
-    for epoch in range(recipe.epochs):
-        order = torch.randperm(len(examples), generator=generator).to(examples.device)
-        totals, seen = torch.zeros(2, device=examples.device), 0
+class Trainee(nn.Module):
+    """The classifier as a loss gets it: `train()` leaves a denoiser in eval mode."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        super().__init__()
+        self._classifier, self.network = classifier.eval(), classifier.network
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self._classifier(x)
+        return logits
+
+    def train(self, mode: bool = True) -> Self:
+        self.training = mode
+        self.network.train(mode)
+        return self
+
+
+class Fitting:
+    """Trains `classifier.network` in place. The measures take turns, one batch each."""
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        examples: TrainingSet,
+        measures: Sequence[Measure],
+        settings: Train,
+        loss: Loss,
+    ) -> None:
+        self._examples, self._measures, self._settings = examples, measures, settings
+        self._model, self._loss = Trainee(classifier).to(examples.device), loss
+        _check_outputs(classifier, examples)
+        self._weights = list(classifier.network.parameters())
+        self._optimizer = torch.optim.SGD(
+            self._weights, momentum=MOMENTUM, weight_decay=WEIGHT_DECAY, nesterov=True
+        )
+        self._generator = torch.Generator().manual_seed(settings.seed)
+        self.epochs_done = 0
+
+    def epoch(self) -> Iterator[Score]:
+        examples, settings, done = self._examples, self._settings, self.epochs_done
+        batches = math.ceil(len(examples) / settings.batch_size)
+        order = torch.randperm(len(examples), generator=self._generator).to(examples.device)
+        total, seen, accuracies = torch.zeros((), device=examples.device), 0, []
+        self._model.train()
         # Batches of even size: batch norm cannot take a last one of a single example.
         for step, rows in enumerate(order.tensor_split(batches), 1):
             x, y = examples.batch(rows)
-            x = _shifted_and_mirrored(x, examples.bounds[0]) if recipe.augment else x
-            logits = classifier(perturbed(x, next(turns), generator))
-            loss = F.cross_entropy(logits, y)
-            share = (epoch + (step - 0.5) / batches) / recipe.epochs
-            optimizer.param_groups[0]["lr"] = recipe.learning_rate * _pace(share)
-            optimizer.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(weights, LONGEST_GRADIENT)
-            optimizer.step()
-            totals += torch.stack([loss.detach() * len(y), (logits.argmax(1) == y).sum()])
+            x = _shifted_and_mirrored(x, examples.bounds[0]) if settings.augment else x
+            measure = self._measures[(done * batches + step - 1) % len(self._measures)]
+            share = (done + (step - 0.5) / batches) / settings.epochs
+            total += self._step(Batch(x, y, share, measure, self._generator)) * len(y)
             seen += len(y)
             if step % REPORT_STEPS == 0 or step == batches:
-                _check_finite([totals, *weights])
-                yield Score(epoch + 1, share, *(totals / seen).tolist())
+                _check_finite([total, *self._weights])
+                accuracies.append(self._accuracy(perturbed(x, measure, step), y))
+                yield Score(done + 1, share, float(total) / seen, sum(accuracies) / len(accuracies))
+        self.epochs_done += 1
+
+    def state(self) -> dict[str, Any]:
+        """Between two epochs: all that the later ones depend on."""
+        return {
+            "epochs_done": self.epochs_done,
+            "network": self._model.network.state_dict(),
+            "optimizer": self._optimizer.state_dict(),
+            "generator": self._generator.get_state(),
+            "generators": generators.states(self._examples.device),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.epochs_done = state["epochs_done"]
+        self._model.network.load_state_dict(state["network"])
+        self._optimizer.load_state_dict(state["optimizer"])
+        self._generator.set_state(state["generator"])
+        generators.restore(state["generators"], self._examples.device)
+
+    def _step(self, batch: Batch) -> Tensor:
+        loss = self._loss(self._model, batch)
+        self._optimizer.param_groups[0]["lr"] = self._settings.learning_rate * _pace(batch.progress)
+        self._optimizer.zero_grad()  # only now, since a loss's own attack may leave gradients
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self._weights, LONGEST_GRADIENT)
+        self._optimizer.step()
+        return loss.detach()
+
+    def _accuracy(self, noisy: Tensor, y: Tensor) -> float:
+        """Leaves no trace in the weights, or in torch's generators."""
+        with torch.no_grad(), seeded(0, noisy.device):
+            logits = self._model.eval()(noisy)
+        self._model.train()
+        return float((logits.argmax(1) == y).float().mean())
 
 
 def _pace(share: float) -> float:

@@ -20,4 +20,5 @@ CHANGES_VOTES = {
 LEAVES_VOTES = {
     "model.files": {"files": "b.pt"},  # a change of their content makes a revision instead
     "model.allow_pickle": {"allow_pickle": True},
+    "model.train": {"train": {"recipe": "consistency"}},
 }
