@@ -2,7 +2,7 @@
 #
 #   raycert train jobs/recipes.yaml
 #   raycert submit jobs/recipes.yaml
-#   raycert report jobs/runs/recipes --plot recipes.pdf
+#   raycert report jobs/runs/recipes --table paper --format latex --plot recipes.pdf
 output: runs/recipes
 
 dataset: {name: fashion_mnist, root: data/fashion-mnist, every: 20}

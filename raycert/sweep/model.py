@@ -7,7 +7,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import (
     BeforeValidator,
     Field,
+    SerializationInfo,
     ValidationInfo,
+    field_serializer,
     field_validator,
     model_validator,
 )
@@ -35,6 +37,7 @@ from raycert.sweep.fields import (
 )
 from raycert.sweep.forms import OR_ONE_ITEM, Also
 from raycert.sweep.noise import NoiseEntry
+from raycert.sweep.train import Train
 
 Precision = Literal["float32", "tf32", "bfloat16", "float16"]
 # Under a reduced precision, folding batch norm into the weights changes how they are rounded.
@@ -142,6 +145,12 @@ class Model(Network):
     precision: Annotated[Precision, one_of(get_args(Precision))] = "float32"
     noise: Several[NoiseEntry] | None = None
     seeds: Several[Whole] | None = None  # once its placeholders are filled in, only its own
+    train: Train | None = None  # laid over the sweep's
+
+    @field_serializer("train")
+    def _as_typed(self, train: Train | None, info: SerializationInfo) -> dict[str, Any] | None:
+        """A key at its default stays, since it takes the place of the sweep's."""
+        return None if train is None else train.model_dump(mode=info.mode, exclude_unset=True)
 
     @field_validator("normalize")
     @classmethod
@@ -205,6 +214,14 @@ class Model(Network):
                 "all its 'seeds' would give the same model: put {seed} in 'weights' or 'args', "
                 'as in "net_{seed}.safetensors"'
             )
+        return self
+
+    @model_validator(mode="after")
+    def _can_use_its_train(self) -> Self:
+        if self.train and not self.weights:
+            raise ValueError("'train' says how to make 'weights': name that file, or remove it")
+        if self.train and self.seeds and "seed" in self.train.model_fields_set:
+            raise ValueError("each of its 'seeds' is trained with that seed: remove 'train.seed'")
         return self
 
     @property

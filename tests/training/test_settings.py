@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 import torch
 
@@ -118,3 +119,9 @@ def test_the_manuals_loss_trains(project):
     own = [{"loss": "mine.py:loss", "args": {"weight": weight}} for weight in (0, 2)]
     made = project.train({"a": {}, "b": {"train": own[0]}, "c": {"train": own[1]}})
     assert made["a"] == made["b"] != made["c"]
+
+
+def test_a_network_with_too_few_outputs_is_refused(project):
+    np.savez(project.folder / "train.npz", x=np.eye(3, 2, dtype=np.float32), y=[0, 1, 2])
+    with pytest.raises(InputError, match="one logit for each class"):
+        project.train({"a": {}})

@@ -166,7 +166,7 @@ OTHER = '  other: {build: "model.py:Witness", weights: made/gaussian.pt, normali
         (("dataset: {path: train.npz}, ", ""), "say what to train on"),
         (("epochs: 4", "augment: true"), "train.augment: moves images"),
         (("epochs: 4", "learning_rate: 1e30"), "lower 'train.learning_rate'"),
-        (("none", "none, args: {outputs: 1}"), "one logit for each class"),
+        (("none", "none, args: {outputs: 1}"), "not a score for each class"),
         (("none", "none, args: {width: 1}"), "correct the builder or its 'args'"),
         (("none", "none, denoiser: {build: dncnn, weights: d.pt}"), "only classifiers are trained"),
         (("{measure}", "{sigma}"), "only {measure}, {scale} and {std} are filled in"),
