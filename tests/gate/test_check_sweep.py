@@ -93,6 +93,9 @@ def test_no_reader_takes_the_sampled_examples_for_all(tmp_path):
     status = json.loads(raycert("status", project.output, "--json").stdout)
     assert (status["complete"], status["last_attempt"]["outcome"]) == (False, "checked")
     assert check(project.output, 0.5, radius=0.25).exit_code == UNDECIDED
+    raycert("export", project.output, "--output", tmp_path / "log.tsv")
+    raycert("import", tmp_path / "log.tsv", "--output", tmp_path / "imported")
+    assert check(tmp_path / "imported", 0.5).exit_code == UNDECIDED
 
 
 def test_an_example_that_fails_counts_against_each_verdict_and_holds_none_up(tmp_path):
