@@ -95,6 +95,7 @@ def test_a_check_as_a_job_gives_the_verdict_of_one_here(cluster, raycert, projec
     job, local = ([f["why"] for f in json.loads(text)["findings"]] for text in printed)
     assert job == local
     assert "of a random 26 of the 60" in job[0]
+    assert job[0] in raycert("check", there, *asked, "--address", "auto").ends_with(1).out
 
 
 def test_a_job_outlives_its_client_and_stops_on_request(cluster, head, raycert, project, tmp_path):
