@@ -88,7 +88,8 @@ class Curve:
     @property
     def names(self) -> dict[str, Any]:
         """The columns that say what a row of `certificates` or `accuracy` is about."""
-        of_cell = "cell_id", "model", "measure", "scale", "std", "levels", "scheme", "units"
+        of_cell: tuple[str, ...] = "cell_id", "model", "model_seed"
+        of_cell += "measure", "scale", "std", "levels", "scheme", "units"
         own = "certificate", "norm", "alpha", "bound", "within_bounds"
         return {n: getattr(self.cell, n) for n in of_cell} | {n: getattr(self, n) for n in own}
 

@@ -45,9 +45,10 @@ def load(
 ) -> Smoothed:
     """The smoothed classifier that a run's cell certified, at the run's alpha.
 
-    `model`, `measure`, `scale`, `std` and `levels` choose the cell, if there are several. Give the
-    run's `sweep` file if its files have moved. A model that is no longer what was certified is
-    refused. This EXECUTES THE CODE that the sweep names: load only runs that you trust.
+    `model`, `measure`, `scale`, `std` and `levels` choose the cell, if there are several. One seed
+    of a model is named like "ours (seed 1)". Give the run's `sweep` file if its files have moved.
+    A model that is no longer what was certified is refused. This EXECUTES THE CODE that the sweep
+    names: load only runs that you trust.
     """
     selection = Selection(
         () if model is None else (model,),
@@ -129,7 +130,8 @@ def _rebuilt(record: CellRecord, sweep: Sweep) -> Cell:
     def is_wanted(variant: expand.Variant) -> bool:
         noise = variant.measure.name, variant.measure.scale, variant.measure.options
         same_name = variant.name == record.model or record.model not in sweep.models
-        return same_name and noise == (record.measure, record.scale, record.options)
+        same_seed = variant.model.seed == record.model_seed
+        return same_name and same_seed and noise == (record.measure, record.scale, record.options)
 
     with rebuilding.suggesting_sweep():
         shape = record.shape or (record.dim,)

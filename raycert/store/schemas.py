@@ -78,6 +78,7 @@ CERTIFICATES = _schema(
     radius=_REAL,
     tight=_FLAG,
     **_THREAT,
+    model_seed=_INT,
 )
 
 ACCURACY = _schema(
@@ -94,6 +95,7 @@ ACCURACY = _schema(
     algorithm1_estimate=_REAL,
     **_THREAT,
     units=_TEXT,
+    model_seed=_INT,
 )
 
 FAILURES = _schema(cell_id=_TEXT, model=_TEXT, example=_INT, reason=_TEXT)
