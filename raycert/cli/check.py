@@ -1,10 +1,6 @@
 """`raycert check`: the sign-off gate."""
 
 import json
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
 import click
@@ -13,13 +9,13 @@ from raycert import locations
 from raycert.analysis.results import read_results
 from raycert.analysis.versions import VersionName
 from raycert.cli.options import bound_options, cell_options, number, selection_of, share
+from raycert.cli.sweep_options import output_option, refusing, set_option, sweeps_among
 from raycert.cli.verdict import VerdictCommand
-from raycert.driver.refusals import recording_refusal
 from raycert.errors import InputError
 from raycert.gate import Baseline, Check, Verdict, as_markdown, as_text, sign_off
 from raycert.report.questions import QuestionFlags
 from raycert.sweep.fields import expanded
-from raycert.sweep.reader import AnySweep
+from raycert.sweep.settings import SweepFile
 
 SWEEP_SUFFIXES = (".yaml", ".yml")
 
@@ -31,9 +27,7 @@ class _Check(VerdictCommand):
         try:
             return self._parsed(ctx, list(args))  # a copy, since click empties the list
         except (click.UsageError, InputError):
-            # Which argument is a sweep is not known, so each file is asked for its `output`.
-            files = filter(os.path.isfile, map(expanded, set(args)))
-            with _refusing(files):
+            with refusing(sweeps_among(args, self)):
                 raise
 
     def _parsed(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -57,6 +51,8 @@ class _Check(VerdictCommand):
 @click.option("--confidence", default="0.95", type=share, metavar="C", show_default=True)
 @bound_options
 @cell_options
+@set_option
+@output_option
 @click.option("--inline", is_flag=True, help="Sample SWEEP in this process, without Ray.")
 @click.option(
     "--address",
@@ -68,6 +64,8 @@ class _Check(VerdictCommand):
 @click.option("--as-job", is_flag=True, hidden=True)  # what `cluster.entrypoint` runs
 def check(
     target: str,
+    settings: tuple[str, ...],
+    output: str | None,
     inline: bool,
     address: str | None,
     as_json: bool,
@@ -80,8 +78,8 @@ def check(
     A RUN is judged as it is. A SWEEP file is sampled until there is a verdict, in a random order.
     Every cell must pass under each of its certificates, unless flags narrow them down.
     """
-    is_sweep = _is_sweep(target)
-    with _refusing([target] * is_sweep):
+    is_sweep, sweep = _is_sweep(target), SweepFile(target, settings, output)
+    with refusing([sweep] if is_sweep else []):
         if as_json and markdown:
             raise InputError("--json and --markdown each take all of stdout: give one of them")
         asked = _check_of(flags)
@@ -91,9 +89,11 @@ def check(
         if as_job:
             check_sweep.run_as_job(asked)
             return 0
-        signed = check_sweep.sampled_and_signed(target, asked, inline, address)
+        signed = check_sweep.sampled_and_signed(sweep, asked, inline, address)
     elif inline or address:
         raise InputError(f"--inline and --address sample a sweep file, and {target} is none")
+    elif settings or output is not None:
+        raise InputError(f"--set and --output change a sweep file, and {target} is none")
     else:
         signed = sign_off(read_results(target), asked)
     if as_json:
@@ -122,15 +122,6 @@ def _check_of(flags: dict[str, Any]) -> Check:
     )
     selection = selection_of(flags)
     return Check(questions, selection, radius, flags["confidence"], flags["min_accuracy"], baseline)
-
-
-@contextmanager
-def _refusing(sweeps: Iterable[AnySweep]) -> Iterator[None]:
-    """An error is a refused submit of these sweeps, after which their runs must not pass."""
-    with ExitStack() as refusals:
-        for sweep in sweeps:
-            refusals.enter_context(recording_refusal(sweep, partial(click.echo, err=True)))
-        yield
 
 
 def _is_sweep(target: str) -> bool:

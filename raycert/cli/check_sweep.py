@@ -73,10 +73,8 @@ def _flags_of(check: Check) -> Iterator[str]:
         **vars(check.selection),
     }
     if baseline:
-        if (
-            not locations.is_uri(baseline.name.run)
-            and not expanded(baseline.name.run).is_absolute()
-        ):
+        run = baseline.name.run
+        if not (locations.is_uri(run) or expanded(run).is_absolute()):
             raise InputError(
                 "the job reads the baseline on the cluster: give its absolute path there, or a URI"
             )

@@ -98,7 +98,7 @@ def _preflights(passed: list[tuple[Forecast, Preflight]]) -> Table:
             ahead,
             f"{found.clean_accuracy:.1%}",
             f"{found.noisy_accuracy:.1%}",
-            f"{found.draws_per_second:,.0f}",
+            _rate(found.draws_per_second),
             duration(time),
         )
         for (ahead, found), time in zip(passed, seconds, strict=True)
@@ -112,6 +112,10 @@ def _preflights(passed: list[tuple[Forecast, Preflight]]) -> Table:
         rows,
         [f"Expected time: {duration(sum(seconds))} on one worker like this one."],
     )
+
+
+def _rate(per_second: float) -> str:
+    return f"{per_second:,.0f}" if per_second >= 10 else f"{per_second:.2g}"
 
 
 def _findings(ahead: list[Forecast], trials: list[Preflight | str]) -> Iterator[str]:

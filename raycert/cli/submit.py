@@ -1,24 +1,21 @@
 """`raycert submit`."""
 
-import os
 import shlex
 import sys
-from contextlib import ExitStack
+from contextlib import redirect_stdout
 
 import click
 
 from raycert.analysis.results import Results
-from raycert.api import follow, head_at, pool_opener, start_job, submit_here, tell
+from raycert.api import follow, head_at, pool_opener, start_job, submit_here
 from raycert.cli.show import show_results
-from raycert.cli.sweep_options import output_option, set_option
+from raycert.cli.sweep_options import output_option, refusing, set_option, sweeps_among
 from raycert.cluster.entrypoint import CONCLUSION
 from raycert.cluster.head import Head
 from raycert.cluster.upload import read_uploaded_sweep
 from raycert.driver import submit as driver
-from raycert.driver.refusals import recording_refusal
 from raycert.errors import InputError, RaycertError
 from raycert.report.wording import printable
-from raycert.sweep.fields import expanded
 from raycert.sweep.settings import SweepFile
 
 
@@ -29,15 +26,7 @@ class _SubmitCommand(click.Command):
         try:
             return super().parse_args(ctx, list(args))  # a copy, since click empties the list
         except click.UsageError:
-            # Which argument is the sweep is not known, so each file is asked for its `output`.
-            # Raising through each `recording_refusal` marks that run.
-            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
-            flags, _, _ = self.make_parser(lenient).parse_args(list(args))
-            settings, output = tuple(flags.get("settings", ())), flags.get("output")
-            with ExitStack() as refusals:
-                for path in filter(os.path.isfile, map(expanded, set(args))):
-                    file = SweepFile(str(path), settings, output)
-                    refusals.enter_context(recording_refusal(file, tell))
+            with refusing(sweeps_among(args, self)):
                 raise
 
 
@@ -67,7 +56,7 @@ def submit(
         _run_as_job()
         return
     sweep = SweepFile(file, settings, output)
-    with recording_refusal(sweep, tell):
+    with refusing([sweep]):
         head = head_at(inline, address)
         if detach and not head:
             raise InputError(
@@ -75,8 +64,10 @@ def submit(
             )
     if head:
         _run_there(sweep, head, detach)
-    else:
-        conclude(submit_here(sweep, inline, address))
+        return
+    with redirect_stdout(sys.stderr):  # Ray prints its warnings, and a model may print too
+        results = submit_here(sweep, inline, address)
+    conclude(results)
 
 
 def _run_there(sweep: SweepFile, head: Head, detach: bool) -> None:

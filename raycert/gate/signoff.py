@@ -73,7 +73,6 @@ def _entry(inquiry: Inquiry, curve: Curve, condition: str, finding: Finding) -> 
         "condition": condition,
         "title": f"{cell.title}, {curve.labels['certificate']}",
         **curve.names,
-        "model_seed": cell.model_seed,
         "weights_sha256": cell.weights_sha256 if isinstance(cell, CellRecord) else None,
         "examples": cell.examples,
         **figures,

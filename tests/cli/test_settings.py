@@ -145,11 +145,32 @@ def test_each_command_takes_them(tmp_path):
 
 
 @pytest.mark.parametrize("mistake", ["--set=sampling.n=many", "--set=sampling", "--inlin"])
-@pytest.mark.parametrize("naming", ["--output=", "--set=output="])
-def test_a_refusal_is_recorded_in_the_run_that_was_named(tmp_path, mistake, naming):
+@pytest.mark.parametrize(
+    ("command", "naming"),
+    [(["submit"], "--output="), (["submit"], "--set=output="), (["check", *GATE], "--output=")],
+)
+def test_a_refusal_is_recorded_in_the_run_that_was_named(tmp_path, mistake, command, naming):
     project = Project(tmp_path)
     project.submit(output="task")
     project.submit(output="run")
     task = tmp_path / "task"
-    assert raycert("submit", project.file, mistake, f"{naming}{task}").exit_code == 2
+    assert raycert(*command, project.file, mistake, f"{naming}{task}").exit_code == 2
     assert [raycert("check", run, *GATE).exit_code for run in (task, project.output)] == [3, 0]
+
+
+def test_check_and_train_take_them(tmp_path):
+    project, run = Project(tmp_path), tmp_path / "task"
+    flags = "--set", "dataset.limit=9", "--output", run
+    assert raycert("check", project.file, "--inline", *GATE, *flags).exit_code == 0
+    assert open_run(run).cells["examples"].to_pylist() == [9]
+    assert not project.output.exists()
+    assert raycert("check", run, *GATE, *flags).exit_code == 2
+
+    training = [
+        "models.linear.weights=made.safetensors",
+        "models.linear.normalize=none",
+        "dataset.stop=6",
+        "train={dataset: {path: data.npz, start: 6, bounds: [-100, 100]}, epochs: 1}",
+    ]
+    trained = raycert("train", project.file, *(f"--set={each}" for each in training))
+    assert trained.stdout == f"{tmp_path / 'made.safetensors'}\n"
