@@ -6,15 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from raycert import usercode
+from raycert.analysis.definitions import flat
 from raycert.analysis.versions import Version
 from raycert.sweep.behaviour import has_changed
 
 _OF_RECORD = "weights_sha256", "code_sha256", "precision", "arithmetic"
 _OF_SAMPLING = "scheme", "n0", "n", "seed"
-# What a path holds is told by hashes, and the other keys by the cell's record.
-_TOLD_OTHERWISE = {"weights", "files", "path", "root", "class_map"}
-_TOLD_OTHERWISE |= {"noise", "seeds", "train", "precision"}
 
 
 class Change(NamedTuple):
@@ -46,24 +43,12 @@ def _facts(version: Version) -> dict[str, Any]:
         **{f"{file.name} sha256": file.sha256 for file in cell.files},
         "noise": cell.noise_name,
         "units": cell.units,
-        **dict(_flat("model", sweep.get("models", {}).get(cell.model, {}))),
-        **dict(_flat("dataset", sweep.get("dataset", {}))),
+        **dict(flat("model", sweep.get("models", {}).get(cell.model, {}))),
+        **dict(flat("dataset", sweep.get("dataset", {}))),
         **{f"sampling.{name}": getattr(cell, name) for name in _OF_SAMPLING},
-        **dict(_flat("certify", certify)),
+        **dict(flat("certify", certify)),
+        "certify.certificates": ", ".join(sorted(version.found.sampled_for.certificates)),
     }
-
-
-def _flat(prefix: str, section: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for key, value in section.items():
-        name = f"{prefix}.{key}"
-        if key == "args":
-            yield from ((f"{name}.{argument}", given) for argument, given in value.items())
-        elif key == "denoiser":
-            yield from _flat(name, value)
-        elif key == "build":
-            yield name, usercode.portable_name(value)
-        elif key not in _TOLD_OTHERWISE:
-            yield name, value
 
 
 def _of_examples(old: pa.Table, new: pa.Table) -> Iterator[Change]:

@@ -48,6 +48,8 @@ class Curve:
     stopped_for: tuple[float, ...] | None = None  # the radii that sampling stopped early for
     # Published tables count `radius >= r`. raycert's own radii certify only what is under them.
     counts_equal_radius: bool = False
+    theorems: frozenset[str] = frozenset()  # those that `certificate` stands for
+    definition: str = ""  # of its model: see `definition_of`
     run: str = ""  # its name in a report
 
     @property
@@ -61,6 +63,10 @@ class Curve:
     @property
     def missing(self) -> int:
         return self.cell.examples - len(self.radii)
+
+    def is_settled_at(self, radius: float) -> bool:
+        """Whether every example has its result, and no more draws would be spent on this radius."""
+        return not self.missing and (self.stopped_for is None or radius in self.stopped_for)
 
     @property
     def correct(self) -> int:

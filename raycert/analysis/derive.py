@@ -27,6 +27,18 @@ class CellResults(Source):
     sampled_for: Certify
     plan: pa.Table
     votes: pa.Table  # one row per key, of planned examples only
+    definition: str = ""  # of its model: see `definition_of`
+    borrowed_theorems: tuple[str, ...] | None = None  # another cell's, to be compared with it
+
+    @property
+    def theorems_of_best(self) -> tuple[str, ...]:
+        return self.borrowed_theorems or self.sampled_for.certificates
+
+    def judged_like(self, other: "CellResults") -> "CellResults":
+        """With `best` standing for the same theorems as there."""
+        if other.scheme.is_certain:  # its one certificate is none of those that its sweep lists
+            return self
+        return replace(self, borrowed_theorems=other.theorems_of_best)
 
     @cached_property
     def scheme(self) -> Scheme:
@@ -83,7 +95,7 @@ class CellResults(Source):
     def _theorems(self, asked: Question) -> list[Question]:
         if asked.certificate != BEST:
             return [asked]
-        return [replace(asked, certificate=name) for name in self.sampled_for.certificates]
+        return [replace(asked, certificate=name) for name in self.theorems_of_best]
 
     def _radii(self, asked: Question, shares: Floats | None = None) -> Floats:
         """From each example's bounds, unless `shares` are to stand in for them."""
@@ -120,6 +132,8 @@ class CellResults(Source):
             reach=max(scheme.reach(each, self.certify) for each in theorems),
             vacuous=reasons[0] if all(reasons) else None,
             stopped_for=self._stopped_for(asked) if scheme.stops_early else None,
+            theorems=frozenset(each.certificate for each in theorems),
+            definition=self.definition,
         )
 
     def _stopped_for(self, asked: Question) -> tuple[float, ...]:

@@ -59,7 +59,8 @@ def _differences(old: Version, new: Version) -> Iterator[dict[str, Any]]:
         # Noise with one certificate has its own name for it, which other noise does not know.
         name = BEST if new.found.scheme.is_certain else curve.certificate
         asked = {"certificates": (name,), "radii": {curve.norm: grid}}
-        (baseline,) = old.asked(old.found.certify.model_copy(update=asked)).found.curves()
+        theirs = old.asked(old.found.certify.model_copy(update=asked)).found
+        (baseline,) = theirs.judged_like(new.found).curves()
         # Quick examples finish first, so those of an unfinished run are no sample.
         is_whole = not curve.missing and not baseline.missing
         paired = [d._asdict() for d in Pair(curve, baseline).differences(grid)] if is_whole else []

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 
 import pyarrow as pa
 
+from raycert.analysis.definitions import definition_of
 from raycert.analysis.derive import CellResults
 from raycert.analysis.imported import LogResults, log_file
 from raycert.analysis.source import Source
@@ -38,6 +39,7 @@ class Results:
                 manifest.sampled_for,
                 plan(cell.plan),
                 planned(votes_of(cell.cell_id), plan(cell.plan)),
+                definition_of(cell, manifest.sweep),
             )
             for cell in manifest.current
         ]

@@ -155,20 +155,24 @@ def series_of(curves: Sequence[Curve], *, each_seed: bool = False) -> list[Serie
 def _run_labels(curves: Sequence[Curve]) -> dict[Curve, str]:
     """Runs that each hold other seeds of a model, as a job array leaves them, count as one."""
     seeded = [curve for curve in curves if curve.cell.model_seed is not None]
-    places: dict[str, dict[tuple[str, int | None], None]] = defaultdict(dict)
+    places: dict[tuple[str, str], dict[tuple[str, int | None], None]] = defaultdict(dict)
     for curve in seeded:
-        places[curve.cell.model][curve.run, curve.cell.model_seed] = None
+        places[_model(curve)][curve.run, curve.cell.model_seed] = None
     joined = {
         model: " + ".join(dict.fromkeys(run for run, _ in found))
         for model, found in places.items()
         if len({seed for _, seed in found}) == len(found)
     }
     own = {curve: curve.run for curve in curves}
-    return own | {curve: joined.get(curve.cell.model, curve.run) for curve in seeded}
+    return own | {curve: joined.get(_model(curve), curve.run) for curve in seeded}
+
+
+def _model(curve: Curve) -> tuple[str, str]:
+    return curve.cell.model, curve.definition
 
 
 def _settings(curve: Curve) -> tuple[Any, ...]:
     labels = [text for name, text in curve.labels.items() if name not in ("run", "seed")]
     of_cell = curve.cell.model_dump(include=_CELL_SETTINGS)
     question = curve.norm, curve.alpha, curve.bound, curve.stopped_early, curve.counts_equal_radius
-    return *labels, *of_cell.items(), curve.cell.examples, *question
+    return *labels, *of_cell.items(), curve.cell.examples, *question, curve.theorems

@@ -1,5 +1,6 @@
 """Versions of a model: a run's present cells or its former ones, and which answers to which."""
 
+import hashlib
 import re
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +11,11 @@ from raycert.analysis.results import Results
 from raycert.analysis.votes import by_cell, planned
 from raycert.errors import InputError
 from raycert.store.manifest import CellRecord
+from raycert.sweep.behaviour import has_changed
 from raycert.sweep.certify import Certify
 
 PREVIOUS = "previous"
+NO_TENSORS = hashlib.sha256().hexdigest()
 _NAME = re.compile(rf"(.+)@({PREVIOUS}|[0-9a-f]{{4,16}})", re.DOTALL)
 
 # What two cells must share to answer to each other, in the order in which it is tried.
@@ -65,7 +68,7 @@ def versions_in(run: Results, tag: str | None) -> list[Version]:
     if tag is None:
         return current
     votes_of = by_cell(run.votes)
-    former = [c for c in run.manifest.cells if not c.current and len(votes_of(c.cell_id))]
+    former = former_cells(run)
     if tag == PREVIOUS:
         latest = {cell.title: cell for cell in reversed(former)}  # a manifest has them first
         chosen = list(partners(run.manifest.current, list(latest.values())).values())
@@ -84,6 +87,26 @@ def versions_in(run: Results, tag: str | None) -> list[Version]:
         found = CellResults(cell, certify, certify, plan, planned(votes_of(cell.cell_id), plan))
         versions.append(present.get(cell.cell_id) or Version(run, found, sweep))
     return versions
+
+
+def former_cells(run: Results) -> list[CellRecord]:
+    """Those with votes, the latest first."""
+    with_votes = set(run.votes["cell_id"].unique().to_pylist())
+    return [cell for cell in run.manifest.cells if not cell.current and cell.cell_id in with_votes]
+
+
+def may_be_one_model(old: CellRecord, new: CellRecord) -> bool:
+    """Other settings, or an edit of the code, do not show that a model is another."""
+    if old.precision == new.precision and has_changed(old.behaviour, new.behaviour):
+        return False
+    return _substance(old) == _substance(new)
+
+
+def _substance(cell: CellRecord) -> set[str | None]:
+    """The hash of its weights, or of all its files if it has none."""
+    if cell.weights_sha256 not in (None, NO_TENSORS):
+        return {cell.weights_sha256}
+    return {cell.code_sha256, *(file.sha256 for file in cell.files)}
 
 
 def partners(

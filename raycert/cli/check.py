@@ -18,6 +18,21 @@ from raycert.sweep.fields import expanded
 from raycert.sweep.settings import SweepFile
 
 SWEEP_SUFFIXES = (".yaml", ".yml")
+LARGEST_BARE_DROP = 0.2
+
+
+def _drop(typed: str) -> float:
+    """Verdicts speak in points, so a bare 1 or 0.5 may be meant as so many points."""
+    value = share(typed)
+    is_from_job = click.get_current_context().params.get("as_job")  # whose flags are not typed
+    if value > LARGEST_BARE_DROP and not (typed.endswith("%") or is_from_job):
+        raise click.BadParameter(
+            f"{typed} would allow a drop of {100 * value:.10g} points: write it with a percent "
+            f"sign, such as {value:.10g}%"
+        )
+    if value == 1:
+        raise click.BadParameter("any model is within a drop of 100%: give less, such as 2%")
+    return value
 
 
 class _Check(VerdictCommand):
@@ -47,7 +62,7 @@ class _Check(VerdictCommand):
 @click.option(
     "--baseline", metavar="RUN", help="A run, RUN@previous or RUN@CELL_ID to compare with."
 )
-@click.option("--max-drop", type=share, metavar="D", help="From the baseline, such as 0.02 or 2%.")
+@click.option("--max-drop", type=_drop, metavar="D", help="From the baseline, such as 2% or 0.02.")
 @click.option("--confidence", default="0.95", type=share, metavar="C", show_default=True)
 @bound_options
 @cell_options
@@ -61,7 +76,7 @@ class _Check(VerdictCommand):
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, for scripts.")
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a CI summary.")
-@click.option("--as-job", is_flag=True, hidden=True)  # what `cluster.entrypoint` runs
+@click.option("--as-job", is_flag=True, hidden=True, is_eager=True)  # see `cluster.entrypoint`
 def check(
     target: str,
     settings: tuple[str, ...],

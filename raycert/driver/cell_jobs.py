@@ -27,6 +27,8 @@ class CellJobs:
         self.cell, self.backlog = cell, backlog
         self.preflight: Preflight | None = None
         self.error: str | None = None
+        self.standing: dict[int | None, str] = {}  # this and the next: see `doubts`
+        self.needs_preflight = False
         self.in_flight = 0
         self.draws = 0
         self._plan = plan
@@ -38,7 +40,12 @@ class CellJobs:
 
     @property
     def finished(self) -> bool:
-        return not self.in_flight and (self.error is not None or not self.backlog.left)
+        return not self.in_flight and not self._has_work
+
+    @property
+    def _has_work(self) -> bool:
+        awaits_preflight = self.needs_preflight and self.preflight is None
+        return self.error is None and (self.backlog.left > 0 or awaits_preflight)
 
     @property
     def has_votes(self) -> bool:
@@ -56,12 +63,13 @@ class CellJobs:
 
     @property
     def failures(self) -> list[Failure]:
-        reasons: dict[int | None, str] = {None: self.error} if self.error else {}
+        reasons = {} if self.preflight else dict(self.standing)
+        reasons |= {None: self.error} if self.error else {}
         reasons.update(sorted(self.backlog.failures.items()))
         return [Failure(self.cell.id, self.cell.name, *failed) for failed in reasons.items()]
 
     def has_job(self) -> bool:
-        if self.error is not None or not self.backlog.left:
+        if not self._has_work:
             return False
         if self.preflight is None:
             return not self.in_flight

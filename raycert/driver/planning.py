@@ -61,11 +61,17 @@ class Plan:
 
     @property
     def warnings(self) -> list[str]:
-        """About the planned examples."""
-        if not (survey := self.survey):
-            return []
-        found = filter(None, [survey.skew, survey.gaps, survey.copies, survey.transparency])
-        return [*survey.remarks, *found]
+        """About the sweep and the planned examples."""
+        warnings = []
+        if self.sweep.noise and all(model.noise for model in self.sweep.models.values()):
+            warnings.append(
+                "every model has its own 'noise', so the top-level 'noise' does nothing: remove "
+                "it, and change a model's as models.NAME.noise"
+            )
+        if survey := self.survey:
+            found = filter(None, [survey.skew, survey.gaps, survey.copies, survey.transparency])
+            warnings += [*survey.remarks, *found]
+        return warnings
 
     def manifest(
         self, plan_name: str, earlier: Mapping[str, CellRecord], has_votes: Callable[[str], bool]

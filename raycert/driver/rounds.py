@@ -13,7 +13,7 @@ from raycert.driver.backlog import Backlog
 from raycert.driver.parts import Parts
 from raycert.schemes import Ints
 from raycert.store import schemas
-from raycert.store.manifest import Manifest
+from raycert.store.manifest import CellRecord, Manifest
 from raycert.store.schemas import StageRow
 from raycert.sweep.certify import Certify
 from raycert.work import Sampled
@@ -22,6 +22,8 @@ from raycert.work import Sampled
 class Goal(Protocol):
     def adopt(self, results: Results) -> Manifest:
         """Refuse the run, or return its manifest with this goal on record."""
+
+    def is_about(self, cell: CellRecord) -> bool: ...
 
     def next_round(self, found: CellResults, failed: Collection[int]) -> tuple[Ints, Certify]:
         """The examples that need votes now, if any do, and the settings to sample them for."""

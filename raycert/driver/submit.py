@@ -8,6 +8,7 @@ from raycert.analysis.results import Results
 from raycert.driver import advice
 from raycert.driver.backlog import Backlog
 from raycert.driver.cell_jobs import CellJobs
+from raycert.driver.doubts import needs_preflight, standing_failures
 from raycert.driver.identities import identified
 from raycert.driver.messages import Progress
 from raycert.driver.planning import Plan, earlier_records, make_plan
@@ -85,15 +86,17 @@ def _begin(
 
     recorder = Recorder(store, manifest, replayed_draws, progress.tell)
     recorder.retry_seconds = min(recorder.retry_seconds, plan.sweep.resources.wait_timeout)
-    failed = [cell for cell in plan.cells if cell.id in errors]
-    results = recorder.begin(
-        [Failure(cell.id, cell.name, None, errors[cell.id]) for cell in failed]
-    )
+    failed = [Failure(c.id, c.name, None, errors[c.id]) for c in plan.cells if c.id in errors]
+    standing = [f for f in standing_failures(store, manifest, goal) if f.cell_id not in errors]
+    results = recorder.begin([*failed, *standing])
     cells = []
     for cell, so_far in zip(plan.cells, results.current, strict=True):
         at_hand = so_far, plan.examples, recorder.parts
-        cells.append(CellJobs(cell, Rounds(*at_hand, goal) if goal else Backlog(*at_hand), plan))
-        cells[-1].error = errors.get(cell.id)
+        jobs = CellJobs(cell, Rounds(*at_hand, goal) if goal else Backlog(*at_hand), plan)
+        jobs.error = errors.get(cell.id)
+        jobs.standing = {f.example: f.reason for f in standing if f.cell_id == cell.id}
+        jobs.needs_preflight = needs_preflight(so_far, bool(jobs.standing), goal)
+        cells.append(jobs)
     return recorder, Schedule(cells)
 
 

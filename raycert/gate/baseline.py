@@ -12,12 +12,15 @@ from raycert.analysis.versions import (
     PREVIOUS,
     Version,
     VersionName,
+    former_cells,
+    may_be_one_model,
     partners,
     versions_in,
     why_not_comparable,
 )
 from raycert.errors import InputError
 from raycert.report.wording import some
+from raycert.store.manifest import CellRecord
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Baseline:
                     + some([f"{v.cell.title} (@{v.cell.cell_id})" for v in old.values()])
                 )
             version = old[matched[found.cell.cell_id].cell_id]
+            if self.name.tag == PREVIOUS and may_be_one_model(version.cell, found.cell):
+                raise InputError(self._why_not_previous(version.run, found.cell))
             if within_bounds is not None:
                 version = version.asked(found.certify)
             if reason := why_not_comparable(version.found, found):
@@ -59,6 +64,15 @@ class Baseline:
                 )
             paired[found.cell.cell_id] = version
         return paired
+
+    def _why_not_previous(self, run: Results, cell: CellRecord) -> str:
+        """A retry with another setting would hold a failed model to its own former votes."""
+        others = [each for each in former_cells(run) if not may_be_one_model(each, cell)]
+        listed = some([f"{each.title} (@{each.cell_id})" for each in others]) if others else "none"
+        return (
+            f"{self.name} has the weights of {cell.title}, so it may be the same model under other "
+            f"settings: name the baseline as RUN@CELL_ID. Former cells of other models: {listed}"
+        )
 
     @cached_property
     def _run(self) -> Results:

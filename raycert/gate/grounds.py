@@ -1,20 +1,20 @@
 """What a verdict rests on, and what keeps a cell from having one whatever its votes say."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+import pyarrow.compute as pc
+
 from raycert import locations
 from raycert.analysis.results import Results
-from raycert.analysis.versions import Version
+from raycert.analysis.versions import NO_TENSORS, Version
 from raycert.errors import InputError
 from raycert.report.wording import counted
 from raycert.store.manifest import CellRecord, LogRecord
 from raycert.sweep import named_files
 
 _HASH_DIGITS = 12
-_NO_TENSORS = hashlib.sha256().hexdigest()
 
 
 def obstacle(results: Results, cell: CellRecord | LogRecord) -> str | None:
@@ -34,11 +34,18 @@ def obstacle(results: Results, cell: CellRecord | LogRecord) -> str | None:
         return "The run holds votes that its latest submit did not check: submit again."
     if cell.cell_id in results.failed_cells:  # its earlier votes may be void too
         return "The latest submit failed on this whole cell."
+    if cell.early_checks and _has_unknown_label(results, cell):  # which its looks may never reach
+        return "The dataset has a label that the model lacks."
     if cell.skew:
         return (
             "The examples are no sample of the dataset, so they say nothing about the rest of it."
         )
     return None
+
+
+def _has_unknown_label(results: Results, cell: CellRecord) -> bool:
+    largest: int = pc.max(results.store.plan(cell.plan)["label"]).as_py()
+    return cell.num_classes is not None and largest >= cell.num_classes
 
 
 def grounds(results: Results, cell: CellRecord | LogRecord) -> str:
@@ -65,7 +72,7 @@ def _hashes(cell: CellRecord) -> str:
     named = [
         f"{name} sha256 {sha256[:_HASH_DIGITS]}"
         for name, sha256 in hashes
-        if sha256 and sha256 != _NO_TENSORS
+        if sha256 and sha256 != NO_TENSORS
     ]
     return ", ".join(named) or "no weights"
 

@@ -106,17 +106,24 @@ class Stop(NamedTuple):
     low: float
     high: float
     awaited: Ints  # the rows that the next look waits for
+    rows: Ints  # those of `seen`
 
 
 def first_verdict(
-    claim: Claim, looks: Sequence[Look], score: Callable[[Ints], Scores], risk: float, checks: int
+    claim: Claim,
+    looks: Sequence[Look],
+    score: Callable[[Ints], Scores],
+    risk: float,
+    checks: int,
+    may_pass_on: Callable[[Ints], bool] = lambda _: True,
 ) -> Stop:
     """Pass wrongly with probability at most `risk`, and fail wrongly with `risk / checks`.
 
     The looks are fixed beforehand and share the risk, so their bounds all hold at once. A verdict
     is the same whatever the unknown scores turn out to be.
     """
-    stop = Stop(Verdict.UNDECIDED, None, -np.inf, np.inf, np.empty(0, np.int64))
+    no_rows = np.empty(0, np.int64)
+    stop = Stop(Verdict.UNDECIDED, None, -np.inf, np.inf, no_rows, no_rows)
     possible: set[Verdict] = set()  # those that unknown scores could have given so far
     for look in looks:
         added = score(look.rows)
@@ -125,8 +132,10 @@ def first_verdict(
         seen = stop.seen.followed_by(added) if stop.seen else added
         risks = risk * look.share, risk * look.share / checks
         low, high = _bounds(claim, seen.least, seen.most, seen.is_original, *risks)
-        stop = stop._replace(seen=seen, low=low, high=high)
+        stop = stop._replace(seen=seen, low=low, high=high, rows=np.append(stop.rows, look.rows))
         verdict = verdict_on(low, high, claim.goal)
+        if verdict is Verdict.PASS and not may_pass_on(stop.rows):
+            verdict = Verdict.UNDECIDED
         if verdict is not Verdict.UNDECIDED:
             return stop._replace(verdict=verdict) if possible <= {verdict} else stop
         if not np.array_equal(seen.least, seen.most):

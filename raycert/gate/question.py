@@ -18,6 +18,7 @@ from raycert.maths import certificates
 from raycert.maths.norms import norm_name
 from raycert.report.questions import QuestionFlags
 from raycert.report.report import Report, Selection
+from raycert.report.wording import radius_name, rounded_down
 from raycert.schemes import Ints
 from raycert.store.manifest import CellRecord
 from raycert.sweep.certify import BEST, Certify
@@ -98,23 +99,45 @@ class Inquiry:
         at_all = [Look(np.arange(cell.examples), 1.0)]
         when = scorer.looks if stops_early else at_all
         claim, risk = MinChange(-self.check.baseline.max_drop), 1 - self.check.confidence
-        return looks.first_verdict(claim, when, score, risk, self.checks)
+
+        def may_pass_on(rows: Ints) -> bool:  # any model would, on rows that hold no certificate
+            return bool(old.certified(rows).least.any())
+
+        return looks.first_verdict(claim, when, score, risk, self.checks, may_pass_on)
 
     def baseline_scorer(self, scorer: Scorer) -> Scorer:
         """The baseline's votes under the same question, whatever its own sweep asked."""
         version = self.partners[scorer.found.cell.cell_id]
-        old = Scorer(version.found, scorer.asked, failed_examples(version.run, version.cell))
-        theorems = old.found.scheme.questions(old.sampled_for)
-        if all(certificates.why_vacuous(t.certificate, old.found.scheme.measure) for t in theorems):
-            raise InputError(
-                f"{scorer.asked.certificates[0]} certifies nothing under the baseline's noise, so "
-                f"any model would pass: choose another --certificate, such as {BEST}"
-            )
-        return old
+        found = version.found.judged_like(scorer.found)
+        return Scorer(found, scorer.asked, failed_examples(version.run, version.cell))
 
     def lacks_baseline(self, scorer: Scorer, stop: Stop) -> bool:
         """Whether the next look waits for the baseline's votes, which no check samples."""
         return bool(self.baseline_scorer(scorer).certified(stop.awaited).is_awaited.any())
+
+
+def refuse_empty_baseline(old: Scorer) -> None:
+    """One that certifies nothing has nothing to lose, so any model would pass."""
+    scheme, (certificate,), (norm,) = old.found.scheme, old.asked.certificates, old.asked.radii
+    theorems, (radius,) = scheme.questions(old.sampled_for), old.asked.radii[norm]
+    if all(certificates.why_vacuous(each.certificate, scheme.measure) for each in theorems):
+        raise InputError(
+            f"{' or '.join(old.sampled_for.certificates)} certifies nothing under the baseline's "
+            "noise, so any model would pass: choose another --certificate"
+            + f", such as {BEST}"
+            * (certificate != BEST)
+        )
+    reach = max(scheme.reach(each, old.asked) for each in theorems)
+    if radius >= reach:
+        lack = f"certifies no {norm} radius past {rounded_down(reach)}"
+    elif not old.of_all.most.any():
+        lack = f"certifies no example at {norm} radius {radius_name(radius)}"
+    else:
+        return
+    raise InputError(
+        f"the baseline's {old.found.cell.title} {lack} by {certificate}, so any model would "
+        "pass: choose another --radius, --certificate or cell, or ask for --min-accuracy alone"
+    )
 
 
 def single_questions(found: CellResults) -> Iterator[Certify]:

@@ -33,8 +33,11 @@ class Finding(NamedTuple):
     low: float | None = None  # bounds on the accuracy, or on its change
     high: float | None = None
     certified: int | None = None
-    gained: int | None = None
+    certified_of_all: int | None = None  # once every example is settled
+    gained: int | None = None  # this and the rest are only for a change
     lost: int | None = None
+    baseline_certified: int | None = None
+    baseline_certified_of_all: int | None = None
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,8 @@ class Gate:
             f"{counted(curve.cell.examples, 'example')} ({share}%). {meaning} "
         )
         why = (told + _advice(curve, entry, verdict)).strip()
-        return Finding(verdict, why, curve.cell.examples, low, high, entry.certified)
+        of_all = entry.certified if curve.is_settled_at(self.radius) else None
+        return Finding(verdict, why, curve.cell.examples, low, high, entry.certified, of_all)
 
     def meaning(self, low: float, high: float | None, decimals: int) -> str:
         """What these bounds on the accuracy say of the minimum."""

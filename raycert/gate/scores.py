@@ -31,11 +31,15 @@ class Scorer:
     def sampled_for(self) -> Certify:
         if self.asked.certificates != (BEST,):
             return self.asked
-        return self.asked.model_copy(update={"certificates": self.found.sampled_for.certificates})
+        return self.asked.model_copy(update={"certificates": self.found.theorems_of_best})
 
     @cached_property
     def looks(self) -> list[Look]:
         return looks(random_order(self.found.plan, self.found.cell.seed))
+
+    @cached_property
+    def of_all(self) -> Scores:
+        return self.certified(np.arange(len(self.found.plan)))
 
     def certified(self, rows: Ints) -> Scores:
         """1 for each of these rows of the plan that is certified, and 0 for each that is not."""

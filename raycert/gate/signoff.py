@@ -1,14 +1,22 @@
 """One verdict for the chosen cells of a run, and what explains it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from raycert.analysis.curves import Curve
 from raycert.analysis.results import Results
+from raycert.analysis.versions import may_be_one_model
 from raycert.errors import InputError
 from raycert.gate import findings, grounds
-from raycert.gate.question import Check, Inquiry, failed_examples, single_questions
+from raycert.gate.question import (
+    Check,
+    Inquiry,
+    failed_examples,
+    refuse_empty_baseline,
+    single_questions,
+)
 from raycert.gate.rule import Finding, Gate, Verdict, allowance
 from raycert.gate.scores import Scorer
 from raycert.report import notes
@@ -33,7 +41,7 @@ def sign_off(run: Results, check: Check) -> dict[str, Any]:
     _refuse_logs_in_other_norms(report)
     judged = list(_judged(inquiry))
     remarks = [*notes.pending(report), *notes.failures(report), *notes.warnings(report)]
-    remarks += [*grounds.changes_since(run), *notes.threats(report)]
+    remarks += [*grounds.changes_since(run), *notes.threats(report), *_same_models(inquiry)]
     if check.min_accuracy is not None:
         remarks += dict.fromkeys(map(allowance, report.curves))
 
@@ -111,16 +119,31 @@ def _of_change(inquiry: Inquiry, curve: Curve, scorer: Scorer) -> Finding:
         return Finding(Verdict.UNDECIDED, obstacle)
     if obstacle := grounds.obstacle(old.run, old.cell):
         return Finding(Verdict.UNDECIDED, f"Of the baseline: {obstacle}")
+    baseline = inquiry.baseline_scorer(scorer)
+    refuse_empty_baseline(baseline)
     stop = inquiry.change(scorer)
-    asked = check.radius, check.baseline.max_drop, check.confidence
-    return findings.of_change(curve, *asked, stop, inquiry.lacks_baseline(scorer, stop))
+    asked, sides = (check.radius, check.baseline.max_drop, check.confidence), (scorer, baseline)
+    return findings.of_change(curve, *asked, stop, *(side.of_all for side in sides))
+
+
+def _same_models(inquiry: Inquiry) -> Iterator[str]:
+    same = [
+        found.cell.title
+        for found in inquiry.cells
+        if inquiry.partners
+        and may_be_one_model(inquiry.partners[found.cell.cell_id].cell, found.cell)
+    ]
+    if same:
+        yield f"SAME WEIGHTS: {some(same)} may be the baseline's own model, and no new one."
 
 
 def _passes_with_best(run: Results, check: Check) -> bool:
     if run.manifest.logs:
         return False
     best = replace(check, flags=replace(check.flags, certificate=(BEST,))).put_to(run)
-    return all(each.finding.verdict is Verdict.PASS for each in _judged(best))
+    with suppress(InputError):  # the baseline may certify nothing by the sweep's theorems
+        return all(each.finding.verdict is Verdict.PASS for each in _judged(best))
+    return False
 
 
 def _refuse_logs_in_other_norms(report: Report) -> None:

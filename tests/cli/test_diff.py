@@ -38,6 +38,15 @@ def test_it_names_the_examples_that_gained_and_lost_with_the_paired_difference(t
     assert ["0.5", "70.00", "15.00", "-55.00"] in [line.split()[:4] for line in said.splitlines()]
 
 
+def test_best_stands_for_the_new_runs_theorems_on_both_sides(tmp_path):
+    """At radius 0.5, neyman_pearson needs a share of 0.84, and tv one of 0.88."""
+    make_run(tmp_path / "old", Chosen([0.87] * 5, n=10_000), **ASKED | {"certificates": "tv"})
+    make_run(tmp_path / "new", Chosen([0.87] * 5, n=10_000), **ASKED)
+    (cell,) = diff(tmp_path / "old", tmp_path / "new", "--certificate", "best")["cells"]
+    assert changes(cell) == {"certify.certificates": ("tv", "neyman_pearson")}
+    assert [(row["old_certified"], row["gained"]) for row in cell["differences"]] == [(5, [])] * 2
+
+
 def test_other_data_is_told_and_not_paired(tmp_path):
     make_run(tmp_path / "old", Chosen([1] * 10), **ASKED)
     make_run(tmp_path / "new", Chosen([1] * 9, first=3, data="other"), **ASKED)

@@ -49,7 +49,7 @@ class SimulatedPool:
 
     def _answer(self, job):
         if isinstance(job, Identify):
-            return Identity("the same", None)
+            return Identity(repr(job.cell.model.args), None)
         if isinstance(job, Replay):
             return Replayed(0, None, None)
         if isinstance(job, Probe):
@@ -89,9 +89,9 @@ class SimulatedProject(Project):
         sweep = read_sweep(self.file)
         return driver.submit(sweep, lambda *_: nullcontext(self.pool), self._plan, goal)
 
-    def check(self, min_accuracy, radius=0.5, baseline=None, **pool):
+    def check(self, min_accuracy, radius=0.5, baseline=None, selection=None, **pool):
         flags = QuestionFlags(norm=("l2",), radii=(repr(radius),))
-        check = Check(flags, Selection(), radius, 0.95, min_accuracy, baseline)
+        check = Check(flags, selection or Selection(), radius, 0.95, min_accuracy, baseline)
         return sign_off(self.sample(UntilVerdict(check), **pool), check)
 
     @property

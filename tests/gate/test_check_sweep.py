@@ -1,12 +1,17 @@
 """`raycert check SWEEP` samples until there is a verdict, which nothing later changes."""
 
 import json
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
 
 import raycert as api
 from raycert.analysis.results import read_results
+from raycert.driver import cell_jobs
+from raycert.errors import InputError
+from raycert.report.report import Selection
 from raycert.store.store import Store
 from tests.gate.simulation import SimulatedProject
 from tests.gate.test_check import FAIL, PASS, REFUSED, UNDECIDED, check
@@ -80,6 +85,60 @@ def test_checking_the_run_is_no_second_try_even_once_it_is_whole(tmp_path):
     assert checked.sample().complete
     assert check(checked.output, 0.505).exit_code == UNDECIDED
     assert check(checked.output, 0.505, radius=0.25).exit_code == PASS
+
+
+@pytest.mark.parametrize("scheme", ["fixed", "adaptive"])
+def test_checking_the_sweep_of_a_whole_run_is_no_second_try(tmp_path, scheme):
+    project = SimulatedProject(tmp_path, [0.0] * 60, scheme=scheme)
+    for example in project.order[:24]:  # a lucky first look
+        project.shares[example] = 1.0
+    project.sample()
+    before = figures(of_run(project, 0.6))
+    assert before[0][:3] == ["FAIL", 60, 24]
+    assert figures(project.check(0.6)) == before == figures(of_run(project, 0.6))
+    assert project.pool.passes == 0
+
+
+def test_a_verdict_on_a_part_tells_the_count_of_all_once_it_is_known(tmp_path):
+    project = SimulatedProject(tmp_path, [0.0] * 60)
+    for example in project.order[:24]:
+        project.shares[example] = 1.0
+    assert project.check(0.6)["findings"][0]["certified_of_all"] is None
+    project.sample()
+    for goal, is_contradicted in (0.6, True), (0.3, False):
+        (found,) = of_run(project, goal)["findings"]
+        assert (found["verdict"], found["certified_of_all"]) == ("PASS", 24)
+        assert "Of all 60, 24 (40.0%) are certified." in found["why"]
+        assert ("WARNING" in found["why"]) == is_contradicted
+
+
+def test_a_label_that_the_model_lacks_stops_a_check_that_needs_no_vote(tmp_path):
+    project = SimulatedProject(tmp_path, [1.0] * 60)
+    assert project.check(0.5)["verdict"] == "PASS"
+    project.y[project.order[-1]] = 2
+    project.save_data(project.x, project.y)
+    with pytest.raises(KeyboardInterrupt):  # before its preflight has ended
+        project.check(0.5, limit=-1)
+    assert check(project.output, 0.5).exit_code == UNDECIDED
+    with pytest.raises(InputError, match="has label 2"):
+        project.check(0.5)
+    assert check(project.output, 0.5).exit_code == UNDECIDED
+
+
+def test_a_failed_cell_stays_failed_until_it_has_passed_a_preflight(tmp_path, monkeypatch):
+    project = SimulatedProject(tmp_path, [1.0] * 60)
+    project.change(noise=[{"measure": "gaussian", "sigma": [0.5, 1.0]}])
+    assert project.check(0.5)["verdict"] == "PASS"
+    with monkeypatch.context() as patch:
+        patch.setattr(cell_jobs, "label_mismatch", lambda *_: "broken")
+        with suppress(InputError):
+            project.sample()
+    for stopped in (partial(project.check, 0.5), project.sample):
+        with pytest.raises(KeyboardInterrupt):
+            stopped(limit=-1)
+        assert len(read_results(project.output).failed_cells) == 2
+    assert project.check(0.5, selection=Selection(scale=(0.5,)))["verdict"] == "PASS"
+    assert check(project.output, 0.5, "--scale", 1).exit_code == UNDECIDED
 
 
 def test_no_reader_takes_the_sampled_examples_for_all(tmp_path):
@@ -199,3 +258,12 @@ def test_a_mishap_is_never_a_failure(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Store, "write_plan", full_disk)
     assert check(Project(tmp_path).file, 0.5, "--inline").exit_code == REFUSED
+
+
+def test_noise_that_no_model_uses_is_pointed_out(tmp_path, capsys):
+    project = SimulatedProject(tmp_path, [1.0] * 5)
+    assert "top-level" not in raycert("plan", project.file).stdout
+    project.sweep["models"]["linear"]["noise"] = project.sweep["noise"]
+    project.change().sample()
+    assert "the top-level 'noise' does nothing" in capsys.readouterr().err
+    assert "top-level" in raycert("plan", project.file).stdout

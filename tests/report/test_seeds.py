@@ -122,6 +122,35 @@ def test_runs_with_other_seeds_are_averaged_and_runs_with_the_same_are_compared(
     assert (row["run"], row["baseline_run"], row["difference"]) == ("c", "a", 0.6)
 
 
+@pytest.mark.parametrize(
+    ("entry", "rest", "accuracies"),
+    [
+        ({"build": "/b/net.py:build", "weights": "/b/{seed}.pt", "seeds": [1]}, {}, [0.5]),
+        ({"train": {"epochs": 3}}, {"train": {}}, [0.5]),
+        ({"args": {"width": 2}}, {}, [0.2, 0.8]),
+        ({"build": "/a/net.py:other"}, {}, [0.2, 0.8]),
+        ({"train": {"recipe": "consistency"}}, {}, [0.2, 0.8]),
+        ({}, {"train": {"epochs": 4}}, [0.2, 0.8]),
+    ],
+)
+def test_runs_are_averaged_only_if_they_define_the_model_alike(tmp_path, entry, rest, accuracies):
+    model = {"build": "/a/net.py:build", "weights": "/a/{seed}.pt", "seeds": [0]}
+    first = {"models": {"net": model}, "train": {"epochs": 3}}
+    second = first | {"models": {"net": model | entry}} | rest
+    for name, cells, sweep in ("a", seeds(2), first), ("b", seeds(8, first=1), second):
+        run = make_run(tmp_path / name, *cells, **ASKED)
+        run.store.write_manifest(run.manifest.model_copy(update={"sweep": sweep}))
+    rows = said(tmp_path / "a", tmp_path / "b", form="json")["accuracy"]
+    assert [row["certified_accuracy"] for row in rows] == accuracies
+
+
+def test_best_is_not_averaged_over_other_theorems(tmp_path):
+    make_run(tmp_path / "a", *seeds(2), **ASKED)
+    make_run(tmp_path / "b", *seeds(8, first=1), **ASKED | {"certificates": "tv"})
+    rows = said(tmp_path / "a", tmp_path / "b", "--certificate", "best", form="json")["accuracy"]
+    assert [row["certified_accuracy"] for row in rows] == [0.2, 0.8]
+
+
 def test_the_envelope_takes_the_best_mean_and_never_the_best_seed(tmp_path):
     make_run(tmp_path, *seeds(10, 1, 1, scale=0.25), *seeds(4, 5, 6, scale=1.0), **ASKED)
     (row,) = said(tmp_path, form="json")["envelope"]
