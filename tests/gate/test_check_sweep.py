@@ -3,13 +3,14 @@
 import json
 from contextlib import suppress
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import raycert as api
 from raycert.analysis.results import read_results
-from raycert.driver import cell_jobs
+from raycert.driver import advice, cell_jobs
 from raycert.errors import InputError
 from raycert.report.report import Selection
 from raycert.store.store import Store
@@ -112,14 +113,20 @@ def test_a_verdict_on_a_part_tells_the_count_of_all_once_it_is_known(tmp_path):
         assert ("WARNING" in found["why"]) == is_contradicted
 
 
-def test_a_label_that_the_model_lacks_stops_a_check_that_needs_no_vote(tmp_path):
+def interrupted_in_preflight(monkeypatch, submit):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(advice, "reviewed", Mock(side_effect=KeyboardInterrupt))
+        submit()
+
+
+def test_a_label_that_the_model_lacks_stops_a_check_that_needs_no_vote(tmp_path, monkeypatch):
     project = SimulatedProject(tmp_path, [1.0] * 60)
     assert project.check(0.5)["verdict"] == "PASS"
-    project.y[project.order[-1]] = 2
+    project.y[project.order[-3]] = 2
     project.save_data(project.x, project.y)
-    with pytest.raises(KeyboardInterrupt):  # before its preflight has ended
-        project.check(0.5, limit=-1)
-    assert check(project.output, 0.5).exit_code == UNDECIDED
+    assert set(project.order[:26]) == sampled_examples(project)  # a label moves its example
+    interrupted_in_preflight(monkeypatch, partial(project.check, 0.5))
+    assert "a label that the model lacks" in check(project.output, 0.5).stdout
     with pytest.raises(InputError, match="has label 2"):
         project.check(0.5)
     assert check(project.output, 0.5).exit_code == UNDECIDED
@@ -134,8 +141,7 @@ def test_a_failed_cell_stays_failed_until_it_has_passed_a_preflight(tmp_path, mo
         with suppress(InputError):
             project.sample()
     for stopped in (partial(project.check, 0.5), project.sample):
-        with pytest.raises(KeyboardInterrupt):
-            stopped(limit=-1)
+        interrupted_in_preflight(monkeypatch, stopped)
         assert len(read_results(project.output).failed_cells) == 2
     assert project.check(0.5, selection=Selection(scale=(0.5,)))["verdict"] == "PASS"
     assert check(project.output, 0.5, "--scale", 1).exit_code == UNDECIDED
