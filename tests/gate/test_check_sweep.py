@@ -114,9 +114,10 @@ def test_a_verdict_on_a_part_tells_the_count_of_all_once_it_is_known(tmp_path):
 
 
 def interrupted_in_preflight(monkeypatch, submit):
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(advice, "reviewed", Mock(side_effect=KeyboardInterrupt))
-        submit()
+        with pytest.raises(KeyboardInterrupt):
+            submit()
 
 
 def test_a_label_that_the_model_lacks_stops_a_check_that_needs_no_vote(tmp_path, monkeypatch):
