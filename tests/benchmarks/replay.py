@@ -99,7 +99,8 @@ def main():
                 if (points := np.abs(truth - before).max() / 2) >= 2:
                     break
             moved.append(points)
-            missed[project.kind] += (certified(project.submit(output="run")) != truth).any()
+            resubmitted = certified(project.submit(output="run"))
+            missed[project.kind] += not np.array_equal(resubmitted, truth)
         print(".", end="", flush=True)
 
     print(f"\n{TRIALS} changes moved an entry by {min(moved):g} to {max(moved):g} points.")
