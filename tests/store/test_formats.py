@@ -19,11 +19,12 @@ from tests.runs import raycert as command
 # Their theorems have since been tightened, so their radii may gain.
 MAY_GAIN = pc.field("measure").isin(["uniform_l1", "laplace"])
 GAINING = {"certificates": "radius", "accuracy": "certified"}
+STOPPING_RULES = {"format-1": 1, "format-2": 2}  # by which the adaptive runs stopped
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
 def folder(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "copy")
+    return shutil.copytree(request.param, tmp_path / request.param.name)
 
 
 @pytest.mark.parametrize("name", ["fixed", "adaptive", "imported"])
@@ -49,5 +50,12 @@ def test_its_sweep_resumes_without_a_draw_and_would_draw_the_same_again(folder, 
     assert counts(raycert.submit(folder / f"{name}.yaml", inline=True)) == stored
     assert json.loads(max(folder.glob(f"{name}/attempts/*")).read_text())["draws"] == 0
     shutil.rmtree(folder / name)
-    monkeypatch.setattr("raycert.driver.planning.LATEST_RULE", 1)  # by which these runs stopped
+    monkeypatch.setattr("raycert.driver.planning.LATEST_RULE", STOPPING_RULES[folder.name])
     assert counts(raycert.submit(folder / f"{name}.yaml", inline=True)) == stored
+
+
+def test_a_check_that_stopped_early_keeps_its_verdict():
+    run = Path(__file__).parent / "format-2/checked"
+    asked = "--norm", "l2", "--radius", 0.25, "--certificate", "neyman_pearson", "--json"
+    [finding] = json.loads(command("check", run, "--min-accuracy", 0.5, *asked).stdout)["findings"]
+    assert (finding["verdict"], finding["certified"], finding["examples_used"]) == ("PASS", 32, 40)
