@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint references bench paper
+.PHONY: demo test test-long quick lint references bench paper
 
 demo: .venv/.installed
 	$(BIN)/raycert demo
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not long'
+
+test-long: .venv/.installed-dev
+	$(BIN)/hf download --quiet timm/resnet18.a1_in1k model.safetensors || echo "Its test will skip."
+	$(BIN)/pytest -n 2 --dist loadgroup -m long
 
 quick: lint
 	$(BIN)/pytest -n 2 -m 'not slow and not gpu'

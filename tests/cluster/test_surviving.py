@@ -17,6 +17,7 @@ ONE_LEVEL = {"measure": "gaussian", "sigma": 0.1}
 AUTO = "--address", "auto"
 
 
+@pytest.mark.long
 def test_troubles_stay_with_their_own_inputs_and_cells(cluster, project, tmp_path, request):
     data = dict(np.load(project / "data.npz"))
     data["x"][2, 0] = 100
@@ -71,6 +72,7 @@ def test_absent_gpus_are_awaited_in_the_open_and_not_for_ever(cluster, raycert, 
     assert "Error: no worker started within 'wait_timeout'" in log
 
 
+@pytest.mark.long
 def test_two_drivers_on_one_bucket_outlast_an_outage_and_count_once(
     cluster, raycert, project, bucket, s3_server
 ):
@@ -105,6 +107,7 @@ def test_two_drivers_on_one_bucket_outlast_an_outage_and_count_once(
     assert rig.votes_of(run) == expected
 
 
+@pytest.mark.long
 def test_the_pool_grows_past_a_node_that_cannot_load_and_a_node_that_leaves(
     cluster, raycert, project
 ):
@@ -134,6 +137,7 @@ def test_the_pool_grows_past_a_node_that_cannot_load_and_a_node_that_leaves(
     assert rig.votes_of(api.open_run(project / "run")) == expected
 
 
+@pytest.mark.long
 def test_chaos_changes_no_vote(cluster, tmp_path):
     cluster.keep(chaos.NODE_CPUS)
     votes, expected, kills = chaos.run(

@@ -17,6 +17,7 @@ def dying(model, batch):
 """
 
 
+@pytest.mark.long
 def test_tasks_outlive_a_death_and_a_failure_and_give_the_local_weights(cluster, raycert, tmp_path):
     project = Project(tmp_path)
     (tmp_path / "code.py").write_text(CODE + DYING)

@@ -102,6 +102,7 @@ def test_an_exported_program_votes_alike_on_parquet_and_on_a_builders_table():
     assert one.sort_by(order) == other.sort_by(order)
 
 
+@pytest.mark.long
 def test_a_published_clean_resnet_has_its_accuracy_and_is_warned_of(shared_data):
     shutil.copy(shared_data / "cifar10_test_first1000.npz", "cifar10_test.npz")
     shutil.copy(shared_data / "models/resnet20_clean.th", ".")
@@ -124,6 +125,7 @@ def hub_model():
         pytest.skip("needs a cached hub model: hf download timm/resnet18.a1_in1k model.safetensors")
 
 
+@pytest.mark.long
 def test_hub_weights_certify_a_flat_folder_of_photographs(shared_data, hub_model):
     edit("photos.yaml", "path: photos", f"path: '{shared_data}/imagenet'")
     edit("photos.yaml", ", class_map: imagenet_class_index.json", "")
@@ -133,6 +135,7 @@ def test_hub_weights_certify_a_flat_folder_of_photographs(shared_data, hub_model
     assert sum(row["correct"] and row["radius"] > 0 for row in rows) >= 14
 
 
+@pytest.mark.long
 def test_hub_weights_on_a_subset_of_imagenets_class_folders(shared_data, hub_model):
     index = {"0": ["n01440764", "tench"], "950": ["n07747607", "orange"]}
     Path("imagenet_class_index.json").write_text(json.dumps(index))
@@ -149,6 +152,7 @@ def hub_classifier(build):
     return load_classifier(*cells(read_sweep("hub.yaml"), (3, 224, 224)))
 
 
+@pytest.mark.long
 def test_hub_weights_bring_their_normaliser_and_keep_their_head(hub_model):
     normalizer = hub_classifier("'timm:resnet18.a1_in1k'").normalizer
     assert normalizer.std.flatten().tolist() == pytest.approx([0.229, 0.224, 0.225])

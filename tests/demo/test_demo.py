@@ -63,6 +63,7 @@ def test_the_next_commands_run_as_printed(demo, tmp_path, monkeypatch):
         assert raycert(*words, *shorter.get(name, [])).exit_code == 0, words
 
 
+@pytest.mark.long
 def test_an_attack_breaks_no_certificate_until_they_are_inflated(demo, tmp_path):
     run = shutil.copytree(demo[0] / "run", tmp_path / "run")
     honest = raycert("attack", run, "--examples", 6, "--norm", "l2")

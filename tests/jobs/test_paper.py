@@ -47,6 +47,7 @@ def small(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("flags", [[], ["--full"]])
+@pytest.mark.long
 def test_it_trains_certifies_and_draws(small, flags):
     arguments = ["--inline", "--output", str(small / "out"), *flags]
     result = CliRunner().invoke(script.main, arguments, catch_exceptions=False)

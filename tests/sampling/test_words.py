@@ -31,7 +31,7 @@ def test_a_gpu_makes_the_hosts_words():
 
 
 @needs_triton
-@pytest.mark.slow
+@pytest.mark.long
 def test_so_does_tritons_interpreter():
     # Triton reads the switch when it is imported, so this needs a process of its own.
     command = [sys.executable, "-m", "tests.sampling.test_words"]

@@ -46,7 +46,7 @@ def test_on_a_gpu(geometry, precision):
     check_tiles(geometry, precision, "cuda")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_in_the_interpreter():
     # Triton reads the switch when it is imported, so this needs a process of its own.
     command = [sys.executable, "-m", "tests.sampling.rewrites.test_kernels"]
