@@ -1,5 +1,6 @@
 import gc
 import os
+import random
 
 import pytest
 from hypothesis import settings
@@ -37,6 +38,13 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def seeded_secrets(request, monkeypatch):
+    """Served noise is secret by default, which would make tests fail now and then."""
+    if not request.node.get_closest_marker("unseeded"):
+        monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)
 
 
 @pytest.fixture(scope="session")

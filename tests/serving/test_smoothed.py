@@ -136,6 +136,7 @@ def test_threads_get_the_answers_that_they_would_get_alone():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.unseeded
 def test_forked_servers_share_no_noise():
     g = raycert.Smoothed(model := Sign(), scale=1)
     g.predict(X[:1])
