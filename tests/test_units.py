@@ -241,7 +241,7 @@ def test_a_loaded_classifier_finds_features_by_name(loans, tmp_path):
     shuffled.rename(columns=str.upper).assign(note="x").to_csv(tmp_path / "new.csv")
     shuffled.to_parquet(tmp_path / "new.parquet")
     np.savetxt(tmp_path / "bare.csv", ROWS, delimiter=",")
-    result = command("predict", loans.output, *tmp_path.iterdir(), "--radius", 0.2, "--n", 500)
+    result = command("predict", loans.output, *tmp_path.iterdir(), "--radius", 0.5, "--n", 1e4)
     assert (
         pd.read_csv(io.StringIO(result.stdout), sep="\t")["name"].tolist()
         == [*LOANS["defaulted"]] * 3
