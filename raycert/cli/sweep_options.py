@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 import click
 
 from raycert.driver.refusals import recording_refusal
 from raycert.errors import InputError
+from raycert.report.wording import printable
 from raycert.sweep.fields import expanded
 from raycert.sweep.settings import SweepFile
 
@@ -49,5 +49,9 @@ def refusing(sweeps: Iterable[SweepFile]) -> Iterator[None]:
     """An error is a refused submit of these sweeps, after which their runs must not pass."""
     with ExitStack() as refusals:
         for sweep in sweeps:
-            refusals.enter_context(recording_refusal(sweep, partial(click.echo, err=True)))
+            refusals.enter_context(recording_refusal(sweep, _tell))
         yield
+
+
+def _tell(line: str) -> None:
+    click.echo(printable(line), err=True)
