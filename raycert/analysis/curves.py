@@ -4,7 +4,7 @@ This is the one place that counts certified examples: for tables, figures and th
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -98,6 +98,20 @@ class Curve:
         of_cell += "measure", "scale", "std", "levels", "scheme", "units"
         own = "certificate", "norm", "alpha", "bound", "within_bounds"
         return {n: getattr(self.cell, n) for n in of_cell} | {n: getattr(self, n) for n in own}
+
+    def of_rows(self, rows: Ints) -> "Curve":
+        """The curve of these rows of the plan alone."""
+        plan = self.plan.take(rows)
+        done = np.isin(self.examples, plan["example"].to_numpy())
+        return replace(
+            self,
+            cell=self.cell.model_copy(update={"examples": len(plan)}),
+            plan=plan,
+            examples=self.examples[done],
+            radii=self.radii[done],
+            abstained=None,
+            p_lower=None,
+        )
 
     def holds(self, radius: float) -> Bools:
         """Whether each example that is done is certified at this radius."""

@@ -9,18 +9,16 @@ from typing import Any
 
 import click
 
-from raycert import locations
 from raycert.api import follow, head_at, pool_opener, start_job, tell
 from raycert.cli.apart import run_apart
-from raycert.cluster.entrypoint import CONCLUSION
-from raycert.cluster.upload import read_uploaded_sweep
+from raycert.cluster.job import concluding
+from raycert.cluster.upload import is_absolute, read_uploaded_sweep
 from raycert.console import guarded_stderr
 from raycert.driver import submit as driver
 from raycert.driver.refusals import recording_refusal
 from raycert.driver.workers import OpenPool
 from raycert.errors import InputError, RaycertError
 from raycert.gate import Check, UntilVerdict, sign_off
-from raycert.sweep.fields import expanded
 from raycert.sweep.reader import AnySweep, as_sweep
 from raycert.sweep.sweep import Sweep
 
@@ -47,12 +45,9 @@ def sampled_and_signed(
 
 
 def run_as_job(check: Check) -> None:
-    try:
+    with concluding():
         signed = _signed(read_uploaded_sweep(), check, pool_opener(False, "auto"))
-    except (RaycertError, OSError):
-        click.echo(CONCLUSION)
-        raise
-    click.echo(f"{CONCLUSION}\n{_RESULT}{json.dumps(signed)}")
+    click.echo(_RESULT + json.dumps(signed))
 
 
 def _signed(sweep: Sweep, check: Check, open_pool: OpenPool) -> dict[str, Any]:
@@ -73,8 +68,7 @@ def _flags_of(check: Check) -> Iterator[str]:
         **vars(check.selection),
     }
     if baseline:
-        run = baseline.name.run
-        if not (locations.is_uri(run) or expanded(run).is_absolute()):
+        if not is_absolute(baseline.name.run):
             raise InputError(
                 "the job reads the baseline on the cluster: give its absolute path there, or a URI"
             )

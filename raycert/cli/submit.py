@@ -10,11 +10,11 @@ from raycert.analysis.results import Results
 from raycert.api import follow, head_at, pool_opener, start_job, submit_here
 from raycert.cli.show import show_results
 from raycert.cli.sweep_options import output_option, refusing, set_option, sweeps_among
-from raycert.cluster.entrypoint import CONCLUSION
 from raycert.cluster.head import Head
+from raycert.cluster.job import concluding
 from raycert.cluster.upload import read_uploaded_sweep
 from raycert.driver import submit as driver
-from raycert.errors import InputError, RaycertError
+from raycert.errors import InputError
 from raycert.report.wording import printable
 from raycert.sweep.settings import SweepFile
 
@@ -83,12 +83,8 @@ def _run_there(sweep: SweepFile, head: Head, detach: bool) -> None:
 
 
 def _run_as_job() -> None:
-    try:
+    with concluding():
         results = driver.submit(read_uploaded_sweep(), pool_opener(False, "auto"))
-    except (RaycertError, OSError):
-        click.echo(CONCLUSION)
-        raise
-    click.echo(CONCLUSION)
     conclude(results)
 
 

@@ -158,3 +158,14 @@ class RayJob:
                 f"Interrupted. Job {self.name} {situation}.\n{self.directions}",
             )
             raise
+
+
+@contextmanager
+def concluding() -> Iterator[None]:
+    """In a job: what is printed after this is its result, or its error."""
+    try:
+        yield
+    except (RaycertError, OSError):
+        print(CONCLUSION, flush=True)
+        raise
+    print(CONCLUSION, flush=True)

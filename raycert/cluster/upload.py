@@ -54,7 +54,7 @@ class Upload:
         if isinstance(sweep, Sweep):
             self._sweep, typed = sweep, sweep.model_dump(mode="json", exclude_defaults=True)
         else:
-            self._sweep = read_sweep(sweep, lambda _, path: _is_absolute(path))
+            self._sweep = read_sweep(sweep, lambda _, path: is_absolute(path))
             typed = read_content(sweep)[0]
         # Through JSON, which also parts the sections that a YAML alias shares.
         self._content = json.loads(json.dumps(typed)) | {"train": {}}
@@ -93,7 +93,7 @@ class Upload:
         return buffer.getvalue()
 
     def _settle_output(self) -> None:
-        if not _is_absolute(typed := str(self._content["output"])):
+        if not is_absolute(typed := str(self._content["output"])):
             text = (
                 f"'{typed}' would land in the job's temporary folder, and be lost with it: give an "
                 "absolute path on storage that the head keeps, or an s3:// or gs:// URI"
@@ -141,7 +141,7 @@ class Upload:
                 continue
             self._sizes |= sizes
             name = os.path.normpath(text)
-            is_inside = not _is_absolute(text) and not name.startswith("..")
+            is_inside = not is_absolute(text) and not name.startswith("..")
             if is_inside and path == Path(name).absolute() and name not in _JOBS_OWN:
                 self._in_working_folder[name] = path
                 self._sizes[path] *= 2
@@ -171,7 +171,7 @@ class Upload:
         return section
 
     def _may_stay(self, place: _Place) -> bool:
-        return _is_absolute(str(self._section(place)[place.key[-1]]).removeprefix(place.prefix))
+        return is_absolute(str(self._section(place)[place.key[-1]]).removeprefix(place.prefix))
 
     def _data_places(self) -> Iterator[_Place]:
         spec = self._sweep.dataset
@@ -226,7 +226,7 @@ class Upload:
         if spec.build or any(locations.is_uri(p) or not Path(p).exists() for p in paths):
             return None
         # A job would download a named set to one node's temporary folder.
-        download = bool(spec.root) and not _is_absolute(str(typed["root"]))
+        download = bool(spec.root) and not is_absolute(str(typed["root"]))
         if spec.root and not download and not _holds_named_set(spec):
             return None
         try:
@@ -256,7 +256,7 @@ def _holds_named_set(spec: Dataset) -> bool:
     return not locations.is_uri(str(spec.root)) and bool(data.stored_files(spec))
 
 
-def _is_absolute(typed: str) -> bool:
+def is_absolute(typed: str) -> bool:
     return expanded(typed).is_absolute() or locations.is_uri(typed)
 
 

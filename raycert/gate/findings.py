@@ -109,9 +109,9 @@ def _unless_in_doubt(meaning: str, stop: Stop, goal: float) -> str:
 
 def _unknown(seen: Scores) -> str:
     unknown = int(np.sum(seen.least != seen.most))
-    return f"INCOMPLETE: those with no result ({unknown:,}) count against each verdict." * (
-        unknown > 0
-    )
+    if not unknown:
+        return ""
+    return f"INCOMPLETE: those with no result ({unknown:,}) count against each verdict."
 
 
 def _waiting(stop: Stop, remedy: str) -> str:
@@ -122,9 +122,9 @@ def _waiting(stop: Stop, remedy: str) -> str:
 
 def _narrowing(stop: Stop) -> str:
     is_known = stop.seen is not None and np.array_equal(stop.seen.least, stop.seen.most)
-    return "More examples would narrow the range." * (
-        is_known and stop.verdict is Verdict.UNDECIDED
-    )
+    if not is_known or stop.verdict is not Verdict.UNDECIDED:
+        return ""
+    return "More examples would narrow the range."
 
 
 def _joined(sentences: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from raycert.gate.rule import exact_percent
 from raycert.gate.signoff import MIN_ACCURACY
 from raycert.report import markdown
 from raycert.report.table import Row, Table, Value
@@ -18,7 +19,7 @@ def as_markdown(signed: dict[str, Any]) -> str:
         Row([found["verdict"], found["title"], _asked(signed, found)], _figures(found))
         for found in signed["findings"]
     ]
-    subtitle = f"{signed['run']}, with {100 * signed['confidence']:.10g}% confidence"
+    subtitle = f"{signed['run']}, with {exact_percent(signed['confidence'])} confidence"
     names = ["examples used", "at least (%)", "at most (%)"]
     title = f"raycert check: {signed['verdict']}"
     table = Table(title, subtitle, ["verdict", "cell", "asked"], names, rows)
@@ -31,8 +32,8 @@ def _lines(signed: dict[str, Any]) -> list[str]:
 
 
 def _asked(signed: dict[str, Any], found: dict[str, Any]) -> str:
-    limit = f"{100 * signed[found['condition']]:.10g}"
-    goal = f"accuracy ≥ {limit}%" if found["condition"] == MIN_ACCURACY else f"change ≥ -{limit}%"
+    limit = exact_percent(signed[found["condition"]])
+    goal = f"accuracy ≥ {limit}" if found["condition"] == MIN_ACCURACY else f"change ≥ -{limit}"
     return f"{goal} at {found['norm']} radius {radius_name(signed['radius'])}"
 
 

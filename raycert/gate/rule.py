@@ -1,6 +1,6 @@
 """The gate's rule: is certified accuracy at one radius at least so much, on inputs like these?"""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
 from typing import NamedTuple
@@ -83,7 +83,7 @@ class Gate:
     def _accuracy_range(self, curve: Curve) -> tuple[float, float]:
         """Copies of an input are one piece of evidence, so a verdict must hold without them too."""
         has_copies = isinstance(curve.cell, CellRecord) and curve.cell.copies
-        views = [curve, _without_copies(curve)] if has_copies else [curve]
+        views = [curve, curve.of_rows(originals(curve.plan))] if has_copies else [curve]
         lows, highs = zip(*map(self._range_if_independent, views), strict=True)
         return min(lows), max(highs)
 
@@ -118,13 +118,6 @@ def exact_percent(share: float) -> str:
 def originals(plan: pa.Table) -> Ints:
     """The rows of the first example with each digest."""
     return np.unique(plan["input_digest"].to_numpy(), return_index=True)[1]
-
-
-def _without_copies(curve: Curve) -> Curve:
-    firsts = originals(curve.plan)
-    kept = np.isin(curve.examples, curve.plan["example"].to_numpy()[firsts])
-    cell = curve.cell.model_copy(update={"examples": len(firsts)})
-    return replace(curve, cell=cell, examples=curve.examples[kept], radii=curve.radii[kept])
 
 
 def allowance(curve: Curve) -> str:
