@@ -7,12 +7,13 @@ import ray
 
 from raycert import locations
 from raycert.errors import InputError
+from raycert.sweep.sweep import Resources
 from raycert.work import Answer, CellError, Job, Lost
 
 
 class Actor:
     def start(
-        self, version: str, gpus: float | None, batch_size: int | None, threads: int
+        self, version: str, gpus: float | None, threads: int, resources: Resources
     ) -> str | InputError:
         """Answers with the node's name, or with why this node cannot work as asked."""
         node_id = ray.get_runtime_context().get_node_id()
@@ -26,7 +27,7 @@ class Actor:
 
         locations.use_long_retries()
         try:
-            self._host = Host(gpus, batch_size, threads)
+            self._host = Host(gpus, threads, resources)
         except InputError as error:
             return InputError(f"on node {self._node}: {error}")
         return self._node

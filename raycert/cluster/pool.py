@@ -198,7 +198,7 @@ class RayPool:
         self._slots.add(slot)
         # 0 means the CPU. None leaves it to the worker, which takes the GPU if torch can use it.
         use_gpus = self._resources.gpus_per_worker if gpus else gpus
-        start = slot.actor.start.remote(self._version, use_gpus, self._resources.batch_size, cpus)
+        start = slot.actor.start.remote(self._version, use_gpus, cpus, self._resources)
         self._calls[start] = slot  # with no deadline: it may be waiting for a node
 
     def _working_nodes(self) -> set[str]:

@@ -36,7 +36,7 @@ class InlinePool:
 def inline(resources: Resources, tell: Callable[[str], None]) -> AbstractContextManager[Pool]:
     from raycert.sampling.host import Host  # imports torch
 
-    host = Host(resources.gpus_per_worker, resources.batch_size, resources.cpus_per_worker)
+    host = Host(resources.gpus_per_worker, resources.cpus_per_worker, resources)
     return nullcontext(InlinePool(host.run))
 
 

@@ -6,11 +6,12 @@ from raycert import usercode
 from raycert.errors import InputError
 from raycert.sampling.torch_state import chosen_device
 from raycert.sampling.worker import Worker
+from raycert.sweep.sweep import Resources
 from raycert.work import Answer, CellError, Job, Lost
 
 
 class Host:
-    def __init__(self, gpus: float | None, batch_size: int | None, threads: int | None) -> None:
+    def __init__(self, gpus: float | None, threads: int | None, resources: Resources) -> None:
         """With `gpus` None, a GPU is used if there is one."""
         device = chosen_device(gpus).type
         if gpus and device != "cuda":
@@ -18,7 +19,7 @@ class Host:
                 f"'gpus_per_worker' is {gpus:g}, but torch {torch.__version__} finds no CUDA "
                 "device: remove that key to use the CPU, or check the driver and the torch build"
             )
-        self._worker = Worker(device, batch_size)
+        self._worker = Worker(device, resources.batch_size, resources.tuning)
         self._threads = threads
 
     def run(self, job: Job) -> Answer | CellError | Lost:

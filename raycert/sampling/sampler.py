@@ -25,6 +25,7 @@ from raycert.sampling.torch_state import (
 from raycert.sampling.tuning import Engine, Experience, Tuner
 from raycert.sampling.voting import NON_FINITE, Referee, VoteCounter, votes_of
 from raycert.sweep.model import Arithmetic, Precision
+from raycert.sweep.sweep import Tuning
 from raycert.work import CellError, Piece, Sampled, Tally
 
 T = TypeVar("T")
@@ -50,6 +51,7 @@ class Sampler:
         precision: Precision = "float32",
         arithmetic: Arithmetic | None = None,
         batch_size: int | None = None,
+        tuning: Tuning = "safe",
         copy: bool = True,
         experience: Experience | None = None,
     ) -> None:
@@ -77,6 +79,7 @@ class Sampler:
             {} if experience is None else experience.setdefault(architecture, {}),
             is_reduced=self._is_reduced,
             arithmetic=arithmetic,
+            tuning=tuning,
         )
 
     @property

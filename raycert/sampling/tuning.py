@@ -20,11 +20,13 @@ from raycert.sampling.rewrites.catalogue import (
     Forward,
     NothingToFold,
     Rewrite,
+    allowed,
     in_same_arithmetic,
 )
 from raycert.sampling.rewrites.check import Check
 from raycert.sampling.torch_state import is_out_of_memory
 from raycert.sweep.model import Arithmetic
+from raycert.sweep.sweep import Tuning
 from raycert.work import CellError
 
 log = logging.getLogger(__name__)
@@ -82,8 +84,10 @@ class Tuner:
         *,
         is_reduced: bool,
         arithmetic: Arithmetic | None,
+        tuning: Tuning,
     ) -> None:
         self.arithmetic = arithmetic
+        self._tuning = tuning
         self._must_settle_arithmetic = is_reduced
         self._device = device
         self._module = module
@@ -92,7 +96,7 @@ class Tuner:
         short_rows = min(_MOST_SHORT_ROWS, _MOST_VALUES_OF_SHORT_ROWS // d)
         self._largest = batch_size or max(_LARGEST_BATCH, short_rows)
         self._known = known
-        self._all: Sequence[Rewrite] = REWRITES.get(device.type, ())
+        self._all: Sequence[Rewrite] = allowed(REWRITES.get(device.type, ()), tuning)
         self._setback: str | None = None
         self._first = AS_BUILT.name, AS_BUILT.bind(module, torch.empty(0))
         # A first guess: what stays in a core's cache, or fills a GPU.
@@ -141,7 +145,8 @@ class Tuner:
     def _settle_arithmetic(self, noisy: Tensor) -> None:
         """Fold where the cell says so or, if it is yet to say, wherever folding works."""
         first = AS_BUILT
-        if self.arithmetic != "as_built" and (folded := self._first_folded(noisy)):
+        may_fold = self.arithmetic == "folded" or (not self.arithmetic and self._tuning != "off")
+        if may_fold and (folded := self._first_folded(noisy)):
             first, forward = folded
             self._first = first.name, forward
         elif self.arithmetic == "folded":
@@ -150,7 +155,7 @@ class Tuner:
                 f"fails under torch {torch.__version__}: use the version in the run's 'attempts'"
             )
         self.arithmetic = first.arithmetic
-        self._all = in_same_arithmetic(first, self._device)
+        self._all = allowed(in_same_arithmetic(first, self._device), self._tuning) or [first]
         self._must_settle_arithmetic = False
         self._restart(self.engine.pace.batch_size)
 

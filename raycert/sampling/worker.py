@@ -23,6 +23,7 @@ from raycert.sweep import named_files
 from raycert.sweep.behaviour import Fingerprint, has_changed
 from raycert.sweep.cells import Cell
 from raycert.sweep.dataset import Dataset
+from raycert.sweep.sweep import Tuning
 from raycert.work import (
     Answer,
     CellError,
@@ -52,9 +53,10 @@ class _Held:
 class Worker:
     """Runs jobs on "cpu" or "cuda". Without a `batch_size` it finds one by measurement."""
 
-    def __init__(self, device: str, batch_size: int | None) -> None:
+    def __init__(self, device: str, batch_size: int | None, tuning: Tuning = "safe") -> None:
         self._device = device
         self._batch_size = batch_size
+        self._tuning = tuning
         self._experience: Experience = {}
         self._held: _Held | None = None
         self._dataset: tuple[Dataset, Examples] | None = None
@@ -125,6 +127,7 @@ class Worker:
             precision=cell.model.precision,
             arithmetic=cell.arithmetic,
             batch_size=self._batch_size,
+            tuning=self._tuning,
             copy=False,
             experience=self._experience,
         )

@@ -74,7 +74,8 @@ def load_chosen(
         if usercode.kind(network.build) in ("file", "module", "exported"):
             tell(f"Running {network.build}, the code that the run's sweep names.")
 
-    worker = Worker(chosen_device(sweep.resources.gpus_per_worker).type, None)
+    device = chosen_device(sweep.resources.gpus_per_worker)
+    worker = Worker(device.type, None, sweep.resources.tuning)
     try:
         with taking_turns():
             sampler = worker.sampler(cell)

@@ -1,7 +1,7 @@
 """A whole sweep: what to certify, how, and where the votes go."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
@@ -30,6 +30,8 @@ from raycert.sweep.validation import validated
 MAX_CELLS = 10_000
 
 Draws = Annotated[Count, Field(le=MAX_DRAWS)]
+# Which rewrites a worker may try: none, those that have passed on their kind of device, or all.
+Tuning = Literal["off", "safe", "all"]
 
 
 class Sampling(Section):
@@ -47,8 +49,15 @@ class Resources(Section):
     cpus_per_worker: Count | None = None
     gpus_per_worker: Annotated[Number, Field(ge=0)] | None = None
     batch_size: Annotated[Count, Field(le=2**20)] | None = None
+    tuning: Annotated[Tuning, one_of(get_args(Tuning))] = "safe"
     call_timeout: Positive = 900.0
     wait_timeout: Positive = 900.0
+
+    @field_validator("tuning", mode="before")
+    @classmethod
+    def _reads_false_as_off(cls, tuning: Any) -> Any:
+        """YAML 1.1, which PyYAML follows, takes the word `off` for false."""
+        return "off" if tuning is False else tuning
 
     @field_validator("gpus_per_worker")
     @classmethod

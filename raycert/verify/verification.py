@@ -36,7 +36,8 @@ def verify(
     """Replay `stages` of each current cell, or all, and derive its tables again."""
     with rebuilding.suggesting_sweep():
         plan = make_plan(sweep, download=True, recorded=results.manifest.current[0].features)
-    worker = Worker(chosen_device(sweep.resources.gpus_per_worker).type, None)
+    device = chosen_device(sweep.resources.gpus_per_worker)
+    worker = Worker(device.type, None, sweep.resources.tuning)
     verifier = _Verifier(results, plan, worker, stages, np.random.default_rng(seed))
     verifications = [Verification(found) for found in results.current]
     for verification in verifications:

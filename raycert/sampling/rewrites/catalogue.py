@@ -1,6 +1,6 @@
 """The rewrites that each kind of device can try, and how much work it takes to repay each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import torch
@@ -10,6 +10,7 @@ from raycert.sampling.rewrites.folding import fold
 from raycert.sampling.rewrites.graph import Graph
 from raycert.sampling.rewrites.layers import FoldedConv, OneDnnConv
 from raycert.sweep.model import Arithmetic
+from raycert.sweep.sweep import Tuning
 
 Forward = Callable[[Tensor], Tensor]
 
@@ -27,6 +28,7 @@ class Rewrite:
     bind: Callable[[Forward, Tensor], Forward] = _guarded  # to batches up to the size of this one
     any_batch_size: bool = True  # whether trying another size is cheap
     arithmetic: Arithmetic = "folded"
+    is_proven: bool = True  # whether it has passed its tests on its kind of device
 
 
 class NothingToFold(Exception):
@@ -81,19 +83,19 @@ AS_BUILT = Rewrite("as built", 5, _unchanged, arithmetic="as_built")
 _ONEDNN = Rewrite("folded batch norm, fused by oneDNN", 1.5, _onednn)
 _FOLDED = Rewrite("folded batch norm", 30, _folded)
 _COMPILED_AS_BUILT = Rewrite(
-    "as built, compiled, CUDA graph", 1200, _compiled_as_built, Graph, False, "as_built"
+    "as built, compiled, CUDA graph", 1200, _compiled_as_built, Graph, False, "as_built", False
 )
 
 # The likeliest gain comes first, as each gain shortens the work that must repay the next try.
 REWRITES = {
     "cpu": (_ONEDNN, AS_BUILT, _FOLDED),
     "cuda": (
-        Rewrite("folded batch norm, cuDNN, CUDA graph", 15, _cudnn, Graph),
-        Rewrite("folded batch norm, Triton, CUDA graph", 60, _triton, Graph),
+        Rewrite("folded batch norm, cuDNN, CUDA graph", 15, _cudnn, Graph, is_proven=False),
+        Rewrite("folded batch norm, Triton, CUDA graph", 60, _triton, Graph, is_proven=False),
         Rewrite("CUDA graph", 5, _unchanged, Graph, arithmetic="as_built"),
         Rewrite("folded batch norm, CUDA graph", 30, _folded, Graph),
         AS_BUILT,
-        Rewrite("torch.compile, CUDA graph", 1200, _compiled, Graph, any_batch_size=False),
+        Rewrite("torch.compile, CUDA graph", 1200, _compiled, Graph, False, is_proven=False),
     ),
 }
 # A cell whose arithmetic is "folded" draws its first vote with the first of these that runs.
@@ -106,3 +108,9 @@ def in_same_arithmetic(first: Rewrite, device: torch.device) -> list[Rewrite]:
         return [first]  # one engine for all of a CPU's votes, so that they can be repeated exactly
     every = (*REWRITES["cuda"], _COMPILED_AS_BUILT)
     return [rewrite for rewrite in every if rewrite.arithmetic == first.arithmetic]
+
+
+def allowed(rewrites: Iterable[Rewrite], tuning: Tuning) -> list[Rewrite]:
+    if tuning == "off":
+        return [rewrite for rewrite in rewrites if rewrite is AS_BUILT]
+    return [rewrite for rewrite in rewrites if rewrite.is_proven or tuning == "all"]
