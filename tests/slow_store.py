@@ -98,7 +98,7 @@ def _with_bucket(port):
         try:
             direct.create_dir(BUCKET)
             with direct.open_output_stream(f"{BUCKET}/ready") as stream:
-                stream.write(b"ready")
+                stream.write(bytes(2**20))  # a small one would not wait for the volume server
             return direct
         except OSError:
             if time.monotonic() > deadline:

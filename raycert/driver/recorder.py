@@ -3,17 +3,22 @@
 import platform
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable
+from copy import deepcopy
 from datetime import UTC, datetime
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from raycert.analysis.results import Results
+from raycert.driver.background import Background
 from raycert.driver.parts import Parts
 from raycert.errors import RaycertError
 from raycert.store import schemas
 from raycert.store.journal import Journal
-from raycert.store.manifest import Manifest
+from raycert.store.manifest import CellRecord, Manifest
 from raycert.store.schemas import Failure, StageRow
 from raycert.store.store import FAILURES, PARTS, Store
 from raycert.work import Preflight
@@ -25,8 +30,17 @@ OUTAGE_SECONDS = 60.0
 LIBRARIES = {"raycert", "torch", "torchvision", "timm", "ray", "numpy", "scipy", "pyarrow"}
 
 
+class _State(NamedTuple):
+    """What a commit stores beside its votes, as it was when they were taken."""
+
+    cells: tuple[CellRecord, ...]
+    parts: list[StageRow]
+    failures: list[Failure]
+    attempt: dict[str, Any]
+
+
 class Recorder:
-    """The writes of one attempt."""
+    """The writes of one attempt. Commits and publishing each have a thread, so sampling goes on."""
 
     def __init__(
         self, store: Store, manifest: Manifest, replayed_draws: int, tell: Callable[[str], None]
@@ -39,8 +53,12 @@ class Recorder:
         self._manifest = manifest.model_copy(update=own)
         self._journal = Journal(store, self._attempt["id"])
         self._arrived: list[StageRow] = []
+        # The next two belong to the thread that commits, while it is busy.
+        self._unstored: deque[pa.Table] = deque()
         self._stored: dict[str, list[Any]] = {}
         self._commit_at = self._publish_at = 0.0
+        self._commits, self._publishing = Background(), Background()
+        self._has_stored_draws = False
         self.parts = Parts()
         self.retry_seconds = OUTAGE_SECONDS
 
@@ -73,30 +91,55 @@ class Recorder:
         return time.monotonic() >= self._commit_at
 
     def commit(self, failures: list[Failure]) -> None:
+        """Begin to store what has arrived, or raise the error of an earlier write."""
+        # Sampling waits while storage is slow or down, so that unstored votes do not pile up.
+        self._commits.wait()
         self._commit_at = time.monotonic() + COMMIT_SECONDS
-        self._outlasting_outage(lambda: self._commit(failures))
-        if time.monotonic() >= self._publish_at:
-            self._outlasting_outage(self._publish)
+        state = self._take_state(failures)
+        self._commits.start(lambda: self._outlasting_outage(lambda: self._commit(state)))
+        if not self._has_stored_draws:  # storage that takes no votes is found out at once
+            self._commits.wait()
+            self._has_stored_draws = state.attempt["draws"] > 0
+        if not self._publishing.is_busy:
+            self._publishing.wait()
+            if time.monotonic() >= self._publish_at:
+                self._publishing.start(lambda: self._outlasting_outage(self._publish))
 
     def end(self, failures: list[Failure], outcome: str) -> Results:
-        self._attempt |= {"finished": _now().isoformat(), "outcome": outcome}
-        self._outlasting_outage(lambda: self._commit(failures))
-        results: Results = self._outlasting_outage(self._publish)
-        return results
+        """Store all that has arrived, and repeat any write that failed. None outlives this."""
+        try:
+            self._commits.close()
+            self._attempt |= {"finished": _now().isoformat(), "outcome": outcome}
+            state = self._take_state(failures)
+            self._outlasting_outage(lambda: self._commit(state))
+            self._publishing.close()
+            results: Results = self._outlasting_outage(self._publish)
+            return results
+        finally:
+            self.retry_seconds = 0
+            self._commits.close()
+            self._publishing.close()
 
-    def _commit(self, failures: list[Failure]) -> None:
+    def _take_state(self, failures: list[Failure]) -> _State:
+        if self._arrived:
+            self._unstored.append(schemas.from_rows(self._arrived, schemas.VOTES))
+            self._arrived = []
+        cells = tuple(self._records.values())
+        return _State(cells, self.parts.rows, failures, deepcopy(self._attempt))
+
+    def _commit(self, state: _State) -> None:
         # A cell's arithmetic is on record before any vote that was drawn in it.
-        if (cells := tuple(self._records.values())) != self._manifest.cells:
-            manifest = self._manifest.model_copy(update={"cells": cells})
+        if state.cells != self._manifest.cells:
+            manifest = self._manifest.model_copy(update={"cells": state.cells})
             self._store.write_manifest(manifest)
             self._manifest = manifest
         # Votes go before parts: if the parts that they were made of outlive them, nothing is lost.
-        if self._arrived:
-            self._journal.append(schemas.from_rows(self._arrived, schemas.VOTES))
-            self._arrived = []
-        self._write_if_changed(PARTS, self.parts.rows, schemas.PARTS)
-        self._write_if_changed(FAILURES, failures, schemas.FAILURES)
-        self._store.write_attempt(self._attempt | {"updated": _now().isoformat()})
+        while self._unstored:
+            self._journal.append(self._unstored[0])
+            self._unstored.popleft()
+        self._write_if_changed(PARTS, state.parts, schemas.PARTS)
+        self._write_if_changed(FAILURES, state.failures, schemas.FAILURES)
+        self._store.write_attempt(state.attempt | {"updated": _now().isoformat()})
         self._journal.merge()
 
     def _write_if_changed(self, name: str, rows: list[Any], schema: Any) -> None:
@@ -113,17 +156,16 @@ class Recorder:
         return results
 
     def _outlasting_outage(self, write: Callable[[], Any]) -> Any:
-        """Sampling waits while storage is down, so that unstored votes do not pile up."""
-        deadline = None
+        down_since = None
         while True:
             try:
                 return write()
             except OSError as error:
                 cause = f"cannot write to {self._store.location} ({error})"
-                if deadline is None:
-                    deadline = time.monotonic() + self.retry_seconds
+                if down_since is None:
+                    down_since = time.monotonic()
                     self._tell(f"Warning: {cause}. Trying again for {self.retry_seconds:g} s.")
-                if time.monotonic() >= deadline:
+                if time.monotonic() >= down_since + self.retry_seconds:
                     self.retry_seconds = 0
                     raise RaycertError(
                         f"{cause}. What was stored is intact: free some space or restore access, "

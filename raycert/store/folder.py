@@ -2,10 +2,13 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
@@ -18,6 +21,9 @@ from raycert.store.hold import STAGING, Hold, hold
 # Whoever takes the lock clears `staging` of what a killed holder left. Writes that are made without
 # the lock may be under way at that moment, so they are staged apart.
 UNLOCKED_STAGING = f"{STAGING}/unlocked"
+REQUESTS_AT_ONCE = 16
+
+_Result = TypeVar("_Result")
 
 
 class FolderLost(RaycertError):
@@ -62,11 +68,10 @@ class RunFolder:
         waiting = self._batch.changes.get(name) if self._batch else None
         if isinstance(waiting, bytes):
             return _owned_by_arrow(waiting)
-        path = str(waiting) if waiting else self._path(name)
-        # Giving the size makes Arrow allocate the buffer. If Python did, an Arrow thread could free
-        # it while the interpreter exits, which aborts the process.
-        with self._filesystem.open_input_file(path) as file:
-            return file.read_buffer(file.size())
+        if self._is_local:
+            with self._filesystem.open_input_file(str(waiting or self._path(name))) as file:
+                return _content(file)
+        return self._read_object(self._path(name))
 
     def write(self, name: str, content: bytes) -> None:
         """It needs no lock, and is safe beside the lock's holder."""
@@ -82,6 +87,23 @@ class RunFolder:
             self._batch.changes[name] = None
         else:
             self._apply(name, None)
+
+    def delete_all(self, names: Iterable[str]) -> None:
+        list(self.each(self.delete, names))
+
+    def each(self, call: Callable[[str], _Result], names: Iterable[str]) -> Iterator[_Result]:
+        """The result for each name, in order. An object store is asked for a few ahead."""
+        if self._is_local:
+            yield from map(call, names)
+            return
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+            asked: deque[Future[_Result]] = deque()
+            for name in names:
+                asked.append(threads.submit(call, name))
+                if len(asked) == REQUESTS_AT_ONCE:
+                    yield asked.popleft().result()
+            while asked:
+                yield asked.popleft().result()
 
     @contextmanager
     def all_or_none(self) -> Iterator[None]:
@@ -134,6 +156,19 @@ class RunFolder:
                 self._refuse_lost()
                 raise
 
+    def _read_object(self, path: str) -> pa.Buffer:
+        """One request gets its size and another that many bytes, so it may change in between."""
+        while True:
+            with self._filesystem.open_input_file(path) as file:
+                try:
+                    content = _content(file)
+                except OSError:
+                    if self._filesystem.get_file_info(path).size == file.size():
+                        raise
+                    continue  # if it was deleted, opening it says so
+            if self._filesystem.get_file_info(path).size == content.size:
+                return content
+
     def _after_lock(self, held: Hold) -> None:
         """Note where the folder is now, for whoever goes on reading it."""
         self._hold = None
@@ -184,6 +219,12 @@ class RunFolder:
             # An object appears when its stream closes, so there is one write and nothing else here.
             with self._filesystem.open_output_stream(self._path(name), compression=None) as stream:
                 stream.write(change)
+
+
+def _content(file: pa.NativeFile) -> pa.Buffer:
+    # Giving the size makes Arrow allocate the buffer. If Python did, an Arrow thread could free it
+    # while the interpreter exits, which aborts the process.
+    return file.read_buffer(file.size())
 
 
 def _owned_by_arrow(content: bytes) -> pa.Buffer:

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,6 +20,8 @@ PARTS = "staging/parts.parquet"
 FAILURES = "failures/failures.parquet"
 _REPLACE = ", and submit again to replace what it held"
 _ATTEMPT_KEYS = {"started", "finished", "outcome", "versions", "devices", "draws", "sweep"}
+
+_Result = TypeVar("_Result")
 
 
 class Store:
@@ -62,18 +65,23 @@ class Store:
 
     def votes(self) -> pa.Table:
         """Every stored row, oldest first. A key may appear twice: see `analysis.votes`."""
+        return self.read_votes(lambda files: _joined(files, schemas.VOTES))
+
+    def read_votes(self, take_in: Callable[[Iterator[pa.Table]], _Result]) -> _Result:
+        """Give `take_in` each file's rows, oldest first. A merge makes it start again."""
         while True:
-            names = self.folder.names("votes", ".parquet")
+            # A listing made during a merge may miss both the new file and some that it replaces.
+            # Then the next one has the new file.
+            names = sorted({*self._vote_files(), *self._vote_files()})
             try:
-                return self.read_all(names, schemas.VOTES)
+                return take_in(self._read_each(names, schemas.VOTES))
             except FileNotFoundError:
-                # A running submit has merged small files; the new listing has their rows.
-                if names == self.folder.names("votes", ".parquet"):
+                if set(names) <= set(self._vote_files()):
                     raise
 
     def attempts_with_votes(self) -> set[str]:
         """Their ids, from the names that `Journal` gives its files."""
-        stems = (PurePosixPath(name).stem for name in self.folder.names("votes", ".parquet"))
+        stems = (PurePosixPath(name).stem for name in self._vote_files())
         return {stem.rpartition("-")[0] or stem for stem in stems} - {"empty"}
 
     def parts(self) -> pa.Table:
@@ -84,46 +92,59 @@ class Store:
 
     def attempts(self) -> list[dict[str, Any]]:
         """The record of each submit, oldest first."""
-        return [self._attempt(name) for name in self.folder.names("attempts", ".json")]
+        return list(self.folder.each(self._attempt, self.folder.names("attempts", ".json")))
 
     def write_attempt(self, attempt: dict[str, Any]) -> None:
         self.folder.write(f"attempts/{attempt['id']}.json", json.dumps(attempt, indent=1).encode())
 
     def read(self, name: str, schema: pa.Schema) -> pa.Table:
-        try:
-            return self.read_as_stored(name).select(schema.names).cast(schema)
-        except (pa.ArrowException, KeyError) as error:
-            raise self._damaged(name, _REPLACE) from error
+        return self._as(schema, name, self._content(name))
 
     def read_as_stored(self, name: str) -> pa.Table:
-        try:
-            content = self.folder.read(name)
-        except FileNotFoundError as error:
-            raise FileNotFoundError(
-                f"{self.location}/{name} is missing: repeat the submit or import that made the run"
-            ) from error
-        try:
-            file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
-            table = file.read(
-                use_threads=False
-            )  # a thread that cannot start would look like damage
-            version = int((table.schema.metadata or {})[schemas.FORMAT_KEY])
-            if version <= schemas.FORMAT:
-                return table
-        except MemoryError:  # Arrow's is an ArrowException too
-            raise
-        except (pa.ArrowException, OSError, KeyError) as error:
-            raise self._damaged(name, _REPLACE) from error
-        raise self._too_new(version)
-
-    def read_all(self, names: list[str], schema: pa.Schema) -> pa.Table:
-        return pa.concat_tables([schema.empty_table(), *(self.read(n, schema) for n in names)])
+        return self._decoded(name, self._content(name))
 
     def write(self, name: str, table: pa.Table) -> None:
         self.folder.write(name, _parquet(table))
 
+    def _vote_files(self) -> list[str]:
+        return self.folder.names("votes", ".parquet")
+
+    def _read_each(self, names: list[str], schema: pa.Schema) -> Iterator[pa.Table]:
+        for name, content in zip(names, self.folder.each(self._content, names), strict=True):
+            yield self._as(schema, name, content)
+
     def _read_if_there(self, name: str, schema: pa.Schema) -> pa.Table:
-        return self.read_all([name] if self.folder.exists(name) else [], schema)
+        return self.read(name, schema) if self.folder.exists(name) else schema.empty_table()
+
+    def _content(self, name: str) -> pa.Buffer:
+        try:
+            return self.folder.read(name)
+        except FileNotFoundError as error:
+            raise FileNotFoundError(
+                f"{self.location}/{name} is missing: repeat the submit or import that made the run"
+            ) from error
+
+    def _as(self, schema: pa.Schema, name: str, content: pa.Buffer) -> pa.Table:
+        try:
+            return self._decoded(name, content).select(schema.names).cast(schema)
+        except MemoryError:  # Arrow's is an ArrowException too
+            raise
+        except (pa.ArrowException, KeyError) as error:
+            raise self._damaged(name, _REPLACE) from error
+
+    def _decoded(self, name: str, content: pa.Buffer) -> pa.Table:
+        try:
+            file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+            # A thread that cannot start would look like damage.
+            table = file.read(use_threads=False)
+            version = int((table.schema.metadata or {})[schemas.FORMAT_KEY])
+            if version <= schemas.FORMAT:
+                return table
+        except MemoryError:
+            raise
+        except (pa.ArrowException, OSError, KeyError) as error:
+            raise self._damaged(name, _REPLACE) from error
+        raise self._too_new(version)
 
     def _attempt(self, name: str) -> dict[str, Any]:
         with suppress(ValueError):
@@ -142,6 +163,10 @@ class Store:
             f"{self.location} is in format {version}, and this raycert reads up to "
             f"{schemas.FORMAT}: upgrade raycert"
         )
+
+
+def _joined(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
+    return pa.concat_tables([schema.empty_table(), *tables])
 
 
 def _parquet(table: pa.Table) -> bytes:

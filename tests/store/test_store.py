@@ -78,6 +78,34 @@ def test_a_reader_gets_every_row_while_files_are_merged(tmp_path, monkeypatch):
     assert len(list(tmp_path.glob("votes/*"))) == 1
 
 
+def test_a_listing_that_a_merge_has_torn_hides_no_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "FILES_PER_MERGE", 4)
+    store = Store(str(tmp_path))
+    writer = journal.Journal(store, "attempt")
+    for example in range(4):
+        writer.append(one_vote(example))
+    writer.merge()
+    names, torn = RunFolder.names, [[]]  # past the new file before it came, and the rest too late
+    monkeypatch.setattr(RunFolder, "names", lambda *all: torn.pop() if torn else names(*all))
+    assert store.votes()["example"].to_pylist() == [0, 1, 2, 3]
+
+
+def test_a_merge_that_lands_late_replaces_no_other_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "FILES_PER_MERGE", 2)
+    store = Store(str(tmp_path))
+    writer = journal.Journal(store, "attempt")
+    for example in range(2):
+        writer.append(one_vote(example))
+    with monkeypatch.context() as patch:
+        patch.setattr(RunFolder, "write", late := Mock(side_effect=OSError("timed out")))
+        with pytest.raises(OSError, match="timed out"):
+            writer.merge()
+    writer.append(one_vote(2))
+    writer.merge()
+    store.folder.write(*late.call_args.args)
+    assert store.votes()["example"].to_pylist() == [0, 1, 2]
+
+
 def test_a_merge_that_cannot_be_written_deletes_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "FILES_PER_MERGE", 2)
     store = Store(str(tmp_path))
