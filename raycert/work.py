@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from raycert.errors import RaycertError
 from raycert.store.schemas import StageRow
 from raycert.sweep.behaviour import Behaviour, Fingerprint
@@ -68,6 +71,23 @@ class Identify:
 
 
 @dataclass(frozen=True)
+class TakeFingerprint:
+    """Run a cell's model in float32 on a CPU. Answered by `Fingerprinted`."""
+
+    cell: Cell
+    examples: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrate:
+    """Make a cell's int8 model. Answered by `Calibrated`."""
+
+    cell: Cell
+    inputs: NDArray[np.float32]  # to calibrate on, yet without noise
+    examples: tuple[int, ...]  # for the float32 model's fingerprint
+
+
+@dataclass(frozen=True)
 class Replay:
     """Draw some of a cell's stored votes again. Answered by `Replayed`."""
 
@@ -86,6 +106,16 @@ class Probe:
     cell: Cell
     examples: tuple[int, ...]
     draws_ahead: int  # as in `Unit`
+
+
+@dataclass(frozen=True)
+class TryPrecision:
+    """Time a cell, and compare its votes with float32's. Answered by `PrecisionTried`."""
+
+    cell: Cell
+    examples: tuple[int, ...]
+    draws_ahead: int  # as in `Unit`
+    hopeless_rate: float  # below which it is not tuned
 
 
 @dataclass(frozen=True)
@@ -110,6 +140,17 @@ class Identity:
     behaviour: Behaviour
     written: frozenset[str] = frozenset()  # files in `args` that the model changes, such as a log
     from_hub: FromHub = FromHub()  # noqa: RUF009 (it is immutable)
+
+
+@dataclass(frozen=True)
+class Fingerprinted:
+    fingerprint: Fingerprint
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    model: bytes  # an ONNX file
+    fingerprint: Fingerprint
 
 
 @dataclass(frozen=True)
@@ -138,14 +179,22 @@ class Preflight:
 
 
 @dataclass(frozen=True)
+class PrecisionTried:
+    draws_per_second: float
+    untuned_rate: float
+    draws: int  # that were compared with float32's
+    differing: int
+
+
+@dataclass(frozen=True)
 class Sampled:
     tallies: list[Tally]
     failures: dict[int, str]  # example: why none of its pieces in this unit has a tally
     device: str
 
 
-Job = Identify | Replay | Probe | Unit
-Answer = Identity | Replayed | Preflight | Sampled
+Job = Identify | TakeFingerprint | Calibrate | Replay | Probe | TryPrecision | Unit
+Answer = Identity | Fingerprinted | Calibrated | Replayed | Preflight | PrecisionTried | Sampled
 
 
 @dataclass(frozen=True)

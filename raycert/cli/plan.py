@@ -2,23 +2,25 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 import click
 
 from raycert.cli.show import terminal_width
 from raycert.cli.sweep_options import output_option, set_option
-from raycert.driver import advice
+from raycert.driver import advice, calibration, held_out, precisions
 from raycert.driver.forecast import Forecast, forecast, probe
 from raycert.driver.planning import Plan, make_plan
 from raycert.progress import duration
 from raycert.report import terminal
 from raycert.report.table import Row, Table, Value
 from raycert.report.wording import counted, rounded_down
+from raycert.store.store import Store
 from raycert.sweep.reader import read_sweep
 from raycert.sweep.settings import SweepFile
 from raycert.sweep.unit_names import units_name
-from raycert.work import Preflight
+from raycert.work import PrecisionTried, Preflight
 
 
 @click.command()
@@ -29,23 +31,34 @@ from raycert.work import Preflight
     "--probe",
     "probing",
     is_flag=True,
-    help="Also run each cell on a few inputs here: its accuracy, warnings and expected time.",
+    help="Also run each cell on a few inputs here: its accuracy, warnings and expected time, and "
+    "each precision's rate.",
 )
 def plan(sweep: str, settings: tuple[str, ...], output: str | None, probing: bool) -> None:
     """Check SWEEP, and show its cells, the work left and the radii within reach."""
-    planned = make_plan(read_sweep(SweepFile(sweep, settings, output)), download=probing)
+    chosen = make_plan(read_sweep(SweepFile(sweep, settings, output)), download=probing)
+    planned = calibration.as_stored(chosen, Store(chosen.sweep.output))
     ahead = forecast(planned)
     tables = [_work(planned, ahead), _reach(planned)]
     notes = [*advice.out_of_reach(planned), *advice.better_ways(planned)]
-    notes += advice.exact_noise(planned)
+    notes += [*advice.exact_noise(planned), *held_out.left_out_note(chosen, planned)]
     notes += [f"Warning: {warning}" for warning in planned.warnings]
-    trials = probe(planned, ahead) if probing else []
+    ahead, trials = _probed(planned, ahead) if probing else (ahead, [])
     if passed := [(a, t) for a, t in zip(ahead, trials, strict=False) if isinstance(t, Preflight)]:
-        tables.append(_preflights(passed))
+        tables += [_preflights(passed), *_precisions(planned, passed)]
     notes += _findings(ahead, trials)
     click.echo(terminal.render(tables, notes, terminal_width()))
     if len(passed) < len(trials):
         sys.exit(2)
+
+
+def _probed(planned: Plan, ahead: list[Forecast]) -> tuple[list[Forecast], list[Preflight | str]]:
+    with precisions.workers_here(planned) as workers:
+        cells = [precisions.ready(each.cell, planned, workers) for each in ahead]
+    pairs = list(zip(ahead, cells, strict=True))
+    ahead = [each if isinstance(cell, str) else replace(each, cell=cell) for each, cell in pairs]
+    answers = iter(probe(planned, [each for each in ahead if not each.cell.awaits_calibration]))
+    return ahead, [cell if isinstance(cell, str) else next(answers) for cell in cells]
 
 
 def _work(planned: Plan, ahead: list[Forecast]) -> Table:
@@ -112,6 +125,29 @@ def _preflights(passed: list[tuple[Forecast, Preflight]]) -> Table:
         rows,
         [f"Expected time: {duration(sum(seconds))} on one worker like this one."],
     )
+
+
+def _precisions(planned: Plan, passed: list[tuple[Forecast, Preflight]]) -> Iterator[Table]:
+    firsts = {ahead.cell.name: ahead for ahead, _ in reversed(passed)}
+    device = passed[0][1].device
+    rows, notes = [], []
+    with precisions.workers_here(planned) as workers:
+        for name in filter(firsts.__contains__, planned.sweep.models):
+            found = precisions.compared(firsts[name], planned, workers, on_cpu=device == "cpu")
+            for precision, tried in found.items():
+                if isinstance(tried, str):
+                    notes.append(f"{name} was not tried in {precision}: {tried}")
+                else:
+                    rows.append(Row([name, precision], list(map(Value, _figures(tried)))))
+    if rows:
+        subtitle = f"each model under its first noise, on {device}"
+        columns = ["passes/s", "votes unlike float32's"]
+        yield Table("Precisions", subtitle, ["model", "precision"], columns, rows, notes)
+
+
+def _figures(tried: PrecisionTried) -> list[str]:
+    share = f"{tried.differing / tried.draws:.2%} of {tried.draws:,}" if tried.draws else ""
+    return [_rate(tried.draws_per_second), share]
 
 
 def _rate(per_second: float) -> str:

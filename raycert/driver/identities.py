@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from raycert.driver.calibration import with_int8_models
 from raycert.driver.planning import Plan
 from raycert.driver.replays import StoredVotes
 from raycert.driver.revisions import Records, Revised, revised
 from raycert.driver.workers import Workers
 from raycert.store.manifest import CellRecord
+from raycert.store.store import Store
 from raycert.sweep import expand, hub
 from raycert.sweep.cells import Cell
 from raycert.sweep.model import Model
@@ -22,6 +24,7 @@ def identified(
     Returns the plan with those ids, why some cells fail, and the draws that were replayed.
     """
     plan, errors = _built(plan, workers)
+    plan, errors = with_int8_models(plan, errors, records, Store(plan.sweep.output), workers, tell)
     found = revised(plan, errors, records, stored, workers)
     for message in dict.fromkeys(_changes(found, records, stored)):
         tell(message)
@@ -96,4 +99,6 @@ def _hashed_change(record: CellRecord, cell: Cell) -> str:
         return "'units' or 'fixed' changed"
     if record.weights_sha256 != cell.weights_sha256:
         return "its weights changed"
+    if record.int8_sha256 and cell.int8_sha256 not in (None, record.int8_sha256):
+        return "it was calibrated again, and its int8 model is another"
     return "its code or settings changed, or those of 'dataset' or 'sampling'"

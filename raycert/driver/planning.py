@@ -219,6 +219,7 @@ def facts_of(cell: Cell) -> dict[str, Any]:
         "seed": cell.sampling.seed,
         "precision": cell.model.precision,
         "arithmetic": cell.arithmetic,
+        "int8_sha256": cell.int8_sha256,
         "state": cell.state,
         "revision": cell.revision,
         "behaviour": cell.behaviour,

@@ -9,7 +9,9 @@ from typing import Any
 from raycert.analysis.results import Results
 from raycert.data import Examples
 from raycert.errors import InputError
+from raycert.store import int8
 from raycert.store.manifest import CellRecord
+from raycert.store.store import Store
 from raycert.sweep import named_files
 from raycert.sweep.cells import Cell
 from raycert.sweep.fields import Origin
@@ -58,6 +60,7 @@ def rebuilt(record: CellRecord, cells: Sequence[Cell]) -> Cell:
         "state": record.state,
         "revision": record.revision,
         "arithmetic": record.arithmetic,
+        "int8_sha256": record.int8_sha256,
     }
     stored["class_names"] = record.class_names
     for cell in sorted(cells, key=lambda cell: cell.name != record.model):
@@ -67,6 +70,20 @@ def rebuilt(record: CellRecord, cells: Sequence[Cell]) -> Cell:
     raise InputError(
         f"{record.title}: the weights, code or settings are not those that the run "
         f"certified: {ELSEWHERE}"
+    )
+
+
+def with_stored_int8(cell: Cell, store: Store) -> Cell:
+    """A rebuilt int8 cell with the very model that voted. Any other cell stays as it is."""
+    if cell.model.precision != "int8":
+        return cell
+    if cell.int8_sha256 is None:
+        raise InputError(f"{cell.title}: the run names no int8 model for it: submit its sweep")
+    if model := int8.read_model(store, cell.int8_sha256):
+        return cell.with_int8(model)
+    raise InputError(
+        f"{cell.title}: its int8 model, {store.location}/{int8.model_file(cell.int8_sha256)}, is "
+        "lost or altered: restore that file, or submit the sweep again"
     )
 
 

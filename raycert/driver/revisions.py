@@ -87,6 +87,10 @@ def revised(
 
 def as_last_seen(cell: Cell, records: Records, stored: StoredVotes) -> Cell:
     """The revision that a submit would try first. Nothing is built or replayed."""
+    if cell.awaits_calibration:
+        made = ((r.state, r.int8_sha256) for r in records.values() if r.int8_sha256)
+        guesses = (replace(cell, state=state, int8_sha256=sha256) for state, sha256 in made)
+        cell = next((guess for guess in guesses if guess.id in records), cell)
     search = _Search(cell, revisions_with_votes(cell, records, stored))
     search.advance(records, stored)
     return search.cell

@@ -68,6 +68,7 @@ def of_baseline(version: Version) -> str:
 
 def _hashes(cell: CellRecord) -> str:
     hashes = [("weights", cell.weights_sha256), ("code", cell.code_sha256)]
+    hashes += [("int8 model", cell.int8_sha256)]
     hashes += [(file.name, file.sha256) for file in cell.files]
     named = [
         f"{name} sha256 {sha256[:_HASH_DIGITS]}"

@@ -40,6 +40,7 @@ _DEPENDS_ON_BATCH = (
     "independent: look for batch norm without running statistics, 'training=True', a mean or "
     "maximum over the whole batch (as dynamic quantisation takes), or 'batch_first=False'"
 )
+_USUAL_DISAGREEMENT = 0.1  # at most, of int8 with float32
 _FEWEST_TO_JUDGE = 8  # on fewer examples, a low accuracy can be bad luck
 
 
@@ -75,7 +76,7 @@ def preflight(
     clean_votes = sampler.classify(clean)
     clean_accuracy = _share(clean_votes == labels)
     noisy_accuracy = _share(votes == labels.repeat(repeats))
-    doubts = list(_doubt_entry(classifier, noisy, labels)) if classifier else []
+    doubts = list(_doubt_entry(sampler, classifier, noisy, labels)) if classifier else []
     doubts += _doubt_fixed(clean, measure)
     if len(clean) >= _FEWEST_TO_JUDGE:
         outputs = outputs_of(sampler.module)
@@ -85,14 +86,20 @@ def preflight(
         doubts += shift or _doubt_accuracy(clean_accuracy, noisy_accuracy, choices)
         doubts += _doubt_favourite(votes, labels)
     rounds = min(_MOST_ROUNDS, 1 + draws_ahead // (1000 * len(votes)))
+    disagreement = _disagreement(sampler, (noisy(len(votes)) for _ in range(rounds)))
+    if sampler.precision == "int8" and disagreement and disagreement > _USUAL_DISAGREEMENT:
+        doubts.append(
+            f"{disagreement:.0%} of its int8 votes differ from float32's, which may cost accuracy: "
+            "bring features to one scale with 'normalize', or choose another 'precision'"
+        )
     return Preflight(
         num_classes=num_classes,
         examples=len(clean),
         clean_accuracy=clean_accuracy,
         noisy_accuracy=noisy_accuracy,
-        disagreement=_disagreement(sampler, (noisy(len(votes)) for _ in range(rounds))),
+        disagreement=disagreement,
         warnings=tuple(doubts),
-        draws_per_second=_draws_per_second(sampler, clean[0], measure, draws_ahead),
+        draws_per_second=draws_per_second(sampler, clean[0], measure, draws_ahead),
         batch_size=sampler.engine.pace.batch_size,
         engine=sampler.engine.name,
         device=sampler.device_name,
@@ -112,7 +119,7 @@ def refuse_unsound(
     """Raises `CellError` if the classifier's votes would be void. Returns the usable examples."""
     _refuse_nan_weights(sampler.module)
     read = checking(read, perturbation_of(measure, sampler.dim, sampler.device))
-    inputs = _with_finite_logits(_readable(read, examples, sampler), sampler, measure, generator)
+    inputs = _with_finite_logits(readable(read, examples, sampler), sampler, measure, generator)
     count = _ROWS_TO_COMPARE
     chosen = [inputs[at % len(inputs)].x for at in range(2 * count)]
     if _gives_labels(sampler):
@@ -141,7 +148,7 @@ def _share(flags: Tensor) -> float:
     return int(flags.sum()) / len(flags)
 
 
-def _readable(read: Read, examples: Sequence[int], sampler: Sampler) -> list[Input]:
+def readable(read: Read, examples: Sequence[int], sampler: Sampler) -> list[Input]:
     found = [item for _, item in read_ahead(read, examples, sampler.shape, sampler.device)]
     inputs = [item for item in found if isinstance(item, Input)]
     if not inputs:
@@ -177,7 +184,8 @@ def _first_logits(sampler: Sampler, rows: Tensor) -> Tensor:
         logits = sampler.reference(rows)
         outputs = outputs_of(sampler.module)
         if outputs and outputs.returns != "scores" and logits.isnan().any():
-            outputs.refuse_other_values(_network_output(sampler.module, rows))
+            for output in _network_outputs(sampler, rows):
+                outputs.refuse_other_values(output)
     return logits
 
 
@@ -189,15 +197,14 @@ def _explaining(sampler: Sampler, rows: Tensor) -> Iterator[None]:
         raise CellError(str(error)) from error
     except Exception as error:
         if is_out_of_memory(error):
-            raise CellError(
-                f"the model runs out of memory on {len(rows)} inputs: {error}"
-            ) from error
+            raise CellError(f"the model runs out of memory on a single input: {error}") from error
         raise CellError(diagnosis.of_failure(error, sampler, rows)) from error
 
 
-def _network_output(classifier: Any, rows: Tensor) -> Any:
+def _network_outputs(sampler: Sampler, rows: Tensor) -> list[Any]:
+    classifier: Any = sampler.module
     with torch.inference_mode():
-        return classifier.network_output(rows.clone())
+        return sampler.in_parts(lambda part: classifier.network_output(part.clone()), rows)
 
 
 def _refuse_mostly_non_finite(spoilt: Tensor) -> None:
@@ -262,15 +269,14 @@ def _depends_on_place(sampler: Sampler, rows: Tensor, others: Tensor, logits: Te
 
 
 def _doubt_entry(
-    classifier: Classifier, noisy: Callable[[int], Tensor], labels: Tensor
+    sampler: Sampler, classifier: Classifier, noisy: Callable[[int], Tensor], labels: Tensor
 ) -> Iterator[str]:
     """What the keys of a model, or their absence, probably get wrong."""
     yield from classifier.doubts
     if (outputs := classifier.outputs) is None:
         return
-    yield from outputs.doubts(
-        _network_output(classifier, noisy(32 if outputs.returns == "logit" else 2))
-    )
+    rows = noisy(32 if outputs.returns == "logit" else 2)
+    yield from outputs.doubts(_network_outputs(sampler, rows)[0])
     if outputs.voters is None or outputs.columns is None:
         return
     if len(left_out := labels[~torch.isin(labels, outputs.columns)]):
@@ -333,7 +339,9 @@ def _doubt_favourite(votes: Tensor, labels: Tensor) -> Iterator[str]:
 
 def _notes(sampler: Sampler) -> Iterator[str]:
     on_cpu = [p for p in sampler.module.modules() if isinstance(p, Foreign) and not p.uses_gpu]
-    if on_cpu and sampler.device.type == "cuda":
+    if sampler.precision == "int8" and sampler.device.type == "cuda":
+        yield "int8 runs on the CPU, while its worker holds a GPU: set 'gpus_per_worker: 0'"
+    elif on_cpu and sampler.device.type == "cuda":
         yield (
             f"{on_cpu[0].name} runs on the CPU, while its worker holds a GPU: set "
             "'gpus_per_worker: 0' or, for ONNX, install onnxruntime-gpu in place of onnxruntime"
@@ -342,7 +350,7 @@ def _notes(sampler: Sampler) -> Iterator[str]:
         yield f"the model runs as built, with the same votes, because the speed-up {setback}"
 
 
-def _draws_per_second(sampler: Sampler, x: Tensor, measure: Measure, draws_ahead: int) -> float:
+def draws_per_second(sampler: Sampler, x: Tensor, measure: Measure, draws_ahead: int) -> float:
     """The pace of the whole loop: for a small model, the noise costs more than the model."""
     batch_size, rate = sampler.engine.pace
     moment = int(min(0.02 * rate, 2**16, 2**22 / x.numel()))
@@ -355,10 +363,11 @@ def _draws_per_second(sampler: Sampler, x: Tensor, measure: Measure, draws_ahead
 def _disagreement(sampler: Sampler, rounds: Iterable[Tensor]) -> float | None:
     if sampler.precision == "float32":
         return None
-    differs = []
-    for noisy in rounds:
-        # Float32 needs more memory for each row.
-        batches = noisy.tensor_split(-(-len(noisy) // max(4, sampler.engine.pace.batch_size // 4)))
-        expected = torch.cat([sampler.reference(rows).argmax(1) for rows in batches])
-        differs.append(sampler.classify(noisy) != expected)
-    return _share(torch.cat(differs))
+    return _share(torch.cat([differs_from_float32(sampler, noisy) for noisy in rounds]))
+
+
+def differs_from_float32(sampler: Sampler, noisy: Tensor) -> Tensor:
+    # Float32 needs more memory for each row.
+    batches = noisy.tensor_split(-(-len(noisy) // max(4, sampler.engine.pace.batch_size // 4)))
+    expected = torch.cat([sampler.reference(rows).argmax(1) for rows in batches])
+    return sampler.classify(noisy) != expected

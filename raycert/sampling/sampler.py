@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -38,6 +39,7 @@ class Sampler:
 
     It works on a copy in eval mode, or on the module itself if `copy` is false.
     Under a reduced precision it keeps to one `arithmetic`, which it chooses if none is given.
+    In int8 the votes are those of the module `int8`, and the other is only the `reference`.
     Samplers that share an `experience` time each architecture only once.
     Torch's global state is as it was after every call.
     """
@@ -50,6 +52,7 @@ class Sampler:
         device: str = "cpu",
         precision: Precision = "float32",
         arithmetic: Arithmetic | None = None,
+        int8: nn.Module | None = None,
         batch_size: int | None = None,
         tuning: Tuning = "safe",
         copy: bool = True,
@@ -68,10 +71,13 @@ class Sampler:
         self.module = (copy_of(module) if copy else module).to(self.device).eval()
         for part in self.module.modules():
             part.training = False  # even where a class overrides train()
-        self._referee = Referee(self.module)
+        self._lacks_int8 = precision == "int8" and int8 is None
+        voter = self.module if int8 is None else int8
+        self._referee = Referee(voter)
+        self._most_reference_rows = sys.maxsize
         architecture = repr(self.module), self.shape, precision
         self._tuner = Tuner(
-            self.module,
+            voter,
             self.dim,
             self.device,
             HALF_TYPES.get(precision, torch.float32),
@@ -136,7 +142,9 @@ class Sampler:
     ) -> int:
         """How many of the piece's votes turn on a change of the input as small as rounding."""
         may_be_reduced = self._is_reduced or drawn_on != self.device_name
-        step = ROUNDING_STEPS[self.precision if may_be_reduced else "float32"]
+        # Integers round alike on every device, and only the noise before them may not.
+        rounds_coarsely = may_be_reduced and self.precision != "int8"
+        step = ROUNDING_STEPS[self.precision if rounds_coarsely else "float32"]
         generator = torch.Generator(self.device).manual_seed(0)
         noise, unsteady = VoteNoise(measure, self.dim, seed, self.device), 0
         for block in noise.blocks(piece):
@@ -153,7 +161,26 @@ class Sampler:
     def reference(self, inputs: Tensor, seed: int = 0) -> Tensor:
         """The logits of the model as it was built, in float32. Refuses any other kind of output."""
         with self._running("float32", seed):
-            logits = self.module(inputs.clone())
+            return torch.cat(self.in_parts(self._checked_logits, inputs))
+
+    def in_parts(self, run: Callable[[Tensor], T], inputs: Tensor) -> list[T]:
+        """What `run` gives for all the rows at once or, if memory runs out, for parts of them."""
+        while True:
+            rows = min(len(inputs), self._most_reference_rows)
+            try:
+                return [run(part) for part in inputs.split(rows)]
+            except (RuntimeError, MemoryError) as error:
+                if rows == 1 or not is_out_of_memory(error):
+                    raise
+            self._most_reference_rows = rows // 2
+            # Lone rows cannot show that a model depends on its batch, so it must get none.
+            while rows // 2 == 1 and self._tuner.shrink():
+                pass
+
+    def _checked_logits(self, inputs: Tensor) -> Tensor:
+        if len(inputs) == 1 < self._most_reference_rows < sys.maxsize:  # as in `_vote`
+            return self._checked_logits(inputs[[0, 0]])[:1]
+        logits = self.module(inputs.clone())
         if not isinstance(logits, Tensor) or logits.shape[:-1] != (len(inputs),):
             got = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
             raise CellError(
@@ -245,6 +272,8 @@ class Sampler:
         return Sampled(tallies, failures, self.device_name)
 
     def _vote(self, batch: Tensor) -> Tensor:
+        if self._lacks_int8:
+            raise CellError("this command cannot run an int8 cell")
         if len(batch) == 1 < self.engine.pace.batch_size:  # a model's squeeze() would drop the axis
             return self._vote(batch[[0, 0]])[:1]
         logits = self.engine.forward(batch)

@@ -11,9 +11,11 @@ from torch import nn
 from raycert import locations
 from raycert.data import Examples, open_dataset
 from raycert.errors import InputError
-from raycert.sampling import identify
+from raycert.sampling import identify, precisions
+from raycert.sampling.calibrating import int8_model
 from raycert.sampling.inputs import Read
 from raycert.sampling.models import Classifier, load_classifier, state_digest
+from raycert.sampling.models.int8.running import as_module
 from raycert.sampling.preflight import preflight
 from raycert.sampling.replay import Replayer, spot_check
 from raycert.sampling.sampler import Sampler
@@ -26,7 +28,10 @@ from raycert.sweep.dataset import Dataset
 from raycert.sweep.sweep import Tuning
 from raycert.work import (
     Answer,
+    Calibrate,
+    Calibrated,
     CellError,
+    Fingerprinted,
     Identify,
     Identity,
     Job,
@@ -34,6 +39,8 @@ from raycert.work import (
     Probe,
     Replay,
     Replayed,
+    TakeFingerprint,
+    TryPrecision,
 )
 
 _MUST_STAY = "the code and files that it reaches must stay the same, and be so on every node"
@@ -67,9 +74,13 @@ class Worker:
         if isinstance(job, Identify):
             return self._identity(cell)
         read = self.examples(cell).read
+        if isinstance(job, TakeFingerprint | Calibrate):
+            return self._in_float32(job, read)
         sampler = self._checked_sampler(cell, read)
         if isinstance(job, Probe):
             return _probed(job, sampler, read)
+        if isinstance(job, TryPrecision):
+            return precisions.tried(job, sampler, read)
         if isinstance(job, Replay):
             return _replayed(job, sampler, read)
         return sampler.sample(read, cell.measure, cell.sampling.seed, job.pieces, job.draws_ahead)
@@ -96,11 +107,20 @@ class Worker:
         written = frozenset(location for location, _ in before - _hashes_here(cell))
         return Identity(state, behaviour, written, classifier.from_hub)
 
+    def _in_float32(self, job: TakeFingerprint | Calibrate, read: Read) -> Answer:
+        """On the CPU, so that the answer does not depend on the worker's device."""
+        cell = job.cell
+        sampler = Sampler(self._loaded(cell), cell.shape, copy=False)
+        _refuse_other_behaviour(cell, sampler)
+        fingerprint = identify.fingerprint_of(sampler, read, cell.measure, job.examples)
+        if isinstance(job, TakeFingerprint):
+            return Fingerprinted(fingerprint)
+        return Calibrated(int8_model(sampler, job.inputs, cell.measure), fingerprint)
+
     def _holding(self, cell: Cell) -> _Held:
         if self._held is None or not self._held.serves(cell):
             sampler = self._new_sampler(cell, self._loaded(cell))
-            if cell.behaviour and has_changed(cell.behaviour, identify.behaviour_of(sampler)):
-                raise _other_logits(cell)
+            _refuse_other_behaviour(cell, sampler)
             self._held = _Held(cell.classifier_id, sampler)
         return self._held
 
@@ -120,12 +140,15 @@ class Worker:
         return classifier
 
     def _new_sampler(self, cell: Cell, classifier: nn.Module) -> Sampler:
+        with _loading():
+            int8 = as_module(cell.int8_model) if cell.int8_model else None
         return Sampler(
             classifier,
             cell.shape,
             device=self._device,
             precision=cell.model.precision,
             arithmetic=cell.arithmetic,
+            int8=int8,
             batch_size=self._batch_size,
             tuning=self._tuning,
             copy=False,
@@ -173,6 +196,11 @@ def _refuse_changed_files(cell: Cell) -> None:
             raise CellError(
                 f"{file.location} is not what it was when the run was planned: {_MUST_STAY}"
             )
+
+
+def _refuse_other_behaviour(cell: Cell, sampler: Sampler) -> None:
+    if cell.behaviour and has_changed(cell.behaviour, identify.behaviour_of(sampler)):
+        raise _other_logits(cell)
 
 
 def _other_logits(cell: Cell) -> CellError:

@@ -19,12 +19,14 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler
 from raycert.data import Examples, columns
 from raycert.data.frames import is_frame
 from raycert.data.spooled import Spooled
+from raycert.driver import held_out
 from raycert.driver import submit as driver
 from raycert.driver.grids import refuse_off_grid
 from raycert.driver.planning import Plan, plan_of
 from raycert.driver.workers import InlinePool
 from raycert.errors import InputError
 from raycert.maths.measures import Measure
+from raycert.progress import Display
 from raycert.run import Run
 from raycert.sampling.host import answered
 from raycert.sampling.models import Classifier
@@ -32,6 +34,7 @@ from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import seeded
 from raycert.sampling.worker import Worker
 from raycert.serving.base_classifier import BaseClassifier, Inputs, taking_turns
+from raycert.store.int8 import HeldOut
 from raycert.store.store import Store
 from raycert.sweep.cells import Cell, Digests
 from raycert.sweep.dataset import NO_BOUNDS
@@ -51,6 +54,8 @@ class Evaluation:
     seed: int | None
     as_inputs: Callable[[Any], Inputs]
     feature_names: tuple[str, ...] | None
+    int8_model: bytes | None = None
+    held_out: tuple[HeldOut, ...] = ()
 
     def run(self, data: Any, n: int, certify: dict[str, Any], output: Any) -> Run:
         if output is not None:
@@ -100,7 +105,12 @@ class Evaluation:
         )
         cell = replace(cell, feature_names=self.feature_names)
         refuse_off_grid([cell], examples, range(examples.size))
-        return replace(plan_of(sweep, [cell], examples, examples.size), in_memory=True)
+        cell = cell.with_int8(self.int8_model) if self.int8_model else cell
+        plan = replace(plan_of(sweep, [cell], examples, examples.size), in_memory=True)
+        kept = held_out.without(plan, self.held_out)
+        for note in held_out.left_out_note(plan, kept):
+            Display().tell(f"Note: {note}")
+        return kept
 
     def _seed_for(self, output: Any) -> int:
         """Without a seed of its own, a stored evaluation keeps the one that it began with."""

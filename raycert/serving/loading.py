@@ -19,6 +19,7 @@ from raycert.sampling.torch_state import chosen_device
 from raycert.sampling.worker import Worker
 from raycert.serving.base_classifier import BaseClassifier, taking_turns
 from raycert.serving.smoothed import SERVING_DRAWS, LoadedFrom, Smoothed
+from raycert.store.int8 import read_calibrations
 from raycert.store.manifest import CellRecord
 from raycert.sweep import expand
 from raycert.sweep.behaviour import has_changed
@@ -67,7 +68,7 @@ def load_chosen(
     sweep = rebuilding.sweep_of(results, file, needs_every_file=False)
     record = _chosen(results, selection)
     _refuse_other_preparing(results, sweep, is_table=bool(record.feature_names))
-    cell = _rebuilt(record, sweep)
+    cell = rebuilding.with_stored_int8(_rebuilt(record, sweep), results.store)
     rebuilding.refuse_replaced_files(record, cell)
     tell = Display().tell
     for network in cell.model.networks:
@@ -95,9 +96,10 @@ def load_chosen(
     if record.units:
         tell(f"Its radii are in units: {record.units}.")
 
-    origin = LoadedFrom(
-        record.model, Preparer(cell.dataset, cell.shape, cell.feature_names), record.seed
-    )
+    preparer = Preparer(cell.dataset, cell.shape, cell.feature_names)
+    calibrations = [c for c in read_calibrations(results.store) if c.sha256 == cell.int8_sha256]
+    held_out = tuple(each for calibration in calibrations for each in calibration.examples)
+    origin = LoadedFrom(record.model, preparer, record.seed, cell.int8_model, held_out)
     base = BaseClassifier(lambda _: sampler, SERVING_DRAWS)
     alpha = results.manifest.certify.alpha
     return Smoothed._of_run(base, cell.measure, alpha, seed, origin), origin.preparer

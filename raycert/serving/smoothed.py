@@ -4,7 +4,7 @@ import os
 import secrets
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from raycert.errors import InputError
 from raycert.maths import prediction
 from raycert.maths.measures import Measure
 from raycert.maths.norms import parse_norm
+from raycert.newfile import write_whole
 from raycert.report.wording import rounded_down
 from raycert.run import Run
 from raycert.schemes import Adaptive, Evidence, Fixed, Scheme, scheme_for
@@ -27,7 +28,9 @@ from raycert.serving import grids, procedures
 from raycert.serving.arguments import as_inputs, as_measure, one_norm
 from raycert.serving.base_classifier import BaseClassifier, Inputs, samplers_of
 from raycert.serving.evaluating import Evaluation
+from raycert.store.int8 import HeldOut
 from raycert.sweep.certify import BEST, Certify
+from raycert.sweep.fields import expanded
 from raycert.sweep.sweep import Resources, Sampling
 from raycert.sweep.validation import validated
 
@@ -42,6 +45,8 @@ class LoadedFrom:
     name: str
     preparer: Preparer
     seed: int  # of the run's votes
+    int8_model: bytes | None
+    held_out: tuple[HeldOut, ...]  # what that was calibrated on
 
 
 class Smoothed:
@@ -219,6 +224,9 @@ class Smoothed:
         evaluation = Evaluation(
             self._base, self._name, self._measure, self._seed, self._inputs, names
         )
+        if self._origin:
+            model, held_out = self._origin.int8_model, self._origin.held_out
+            evaluation = replace(evaluation, int8_model=model, held_out=held_out)
         return evaluation.run(data, n, certify, output)
 
     def prepare(self, items: Any) -> Tensor:
@@ -233,6 +241,17 @@ class Smoothed:
                 "give this one the tensors that its model takes"
             )
         return torch.from_numpy(self._origin.preparer.inputs(items))
+
+    def save_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the int8 model that the run certified, as an ONNX file.
+
+        It maps a batch of noisy inputs to logits: whoever runs it adds the noise and counts.
+        """
+        if self._origin is None or self._origin.int8_model is None:
+            raise InputError(
+                "only an int8 model is kept as ONNX: load a run that has 'precision: int8'"
+            )
+        write_whole(expanded(os.fspath(path)), self._origin.int8_model)
 
     @property
     def _usual_norm(self) -> str:

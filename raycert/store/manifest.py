@@ -96,10 +96,11 @@ class CellRecord(Record):
     disagreement: float | None = None
 
     plan: str = Field(pattern=r"^[0-9a-f]{16}$")  # names the table of planned examples
-    state: str | None = None  # this and the next three: see `Cell`
+    state: str | None = None  # this and the next four: see `Cell`
     revision: int = 0
     behaviour: Behaviour | None = None
     arithmetic: Arithmetic | None = None
+    int8_sha256: str | None = Field(default=None, pattern=r"^[0-9a-f]{64}$")
     code_sha256: str | None = None
     files: tuple[NamedFile, ...] = ()
     stopping_rule: int = 1  # a cell keeps its version for good: see `maths.stopping`

@@ -11,7 +11,9 @@ Fingerprint = dict[tuple[int, str], Behaviour]
 _TOLERANCE = 1e-2  # far above the rounding that differs between devices and library versions
 
 
-def has_changed(before: Behaviour | None, now: Behaviour | None) -> bool:
+def has_changed(
+    before: Behaviour | None, now: Behaviour | None, tolerance: float = _TOLERANCE
+) -> bool:
     """None stands for a model that was not built, of which nothing is known."""
     if not before or now is None:
         return False
@@ -20,4 +22,4 @@ def has_changed(before: Behaviour | None, now: Behaviour | None) -> bool:
         return True
     # Only the leaders set the scale, since a model may mask classes with a logit like -1e9.
     leaders = np.abs(np.sort(old)[:, -2:]).max()
-    return bool((np.abs(new - old) > _TOLERANCE * np.maximum(np.abs(old), leaders)).any())
+    return bool((np.abs(new - old) > tolerance * np.maximum(np.abs(old), leaders)).any())

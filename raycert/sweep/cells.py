@@ -18,6 +18,8 @@ from raycert.sweep.model import MODEL_IDENTITY, NETWORK_IDENTITY, Arithmetic, Mo
 from raycert.sweep.named_files import NamedFile
 from raycert.sweep.sweep import Sampling
 
+_ANY_SAMPLING = Sampling(scheme="fixed", n0=1, n=1, seed=0)  # stored runs hold ids made with it
+
 
 @dataclass(frozen=True)
 class Digests:
@@ -49,6 +51,9 @@ class Cell:
     # Of a table only: its features in the inputs' order, and its text labels by class index.
     feature_names: tuple[str, ...] | None = None
     class_names: tuple[str, ...] | None = None
+    # Under `precision: int8`, once it is calibrated: the ONNX file that votes, and its hash.
+    int8_sha256: str | None = None
+    int8_model: bytes | None = field(default=None, compare=False, repr=False)
 
     # What workers are held to. These carry rounding, so they are compared and never hashed.
     behaviour: Behaviour | None = None
@@ -99,6 +104,18 @@ class Cell:
         kinds = {usercode.kind(network.build) for network in self.model.networks}
         return self.is_opaque or not kinds.isdisjoint({"file", "module"})
 
+    @property
+    def awaits_calibration(self) -> bool:
+        return self.model.precision == "int8" and self.int8_model is None
+
+    def with_int8(self, model: bytes) -> "Cell":
+        return replace(self, int8_sha256=hashlib.sha256(model).hexdigest(), int8_model=model)
+
+    @property
+    def calibration_id(self) -> str:
+        """Equal for cells that share one int8 model: `sampling` has no part in it."""
+        return replace(self, int8_sha256=None, revision=0, sampling=_ANY_SAMPLING).id
+
     @cached_property
     def classifier_id(self) -> str:
         """Equal for cells that can share one loaded classifier. It is never stored."""
@@ -128,7 +145,8 @@ class Cell:
         networks = zip(self.model.networks, self.digests, strict=True)
         # A model may look its columns and classes up by name.
         names = {"feature_names": self.feature_names, "class_names": self.class_names}
-        return {key: value for key, value in names.items() if value} | {
+        optional = names | {"int8": self.int8_sha256}
+        return {key: value for key, value in optional.items() if value} | {
             "networks": [_network_identity(network, digests) for network, digests in networks],
             "model": _fields(self.model, MODEL_IDENTITY),
             "clamp": self.dataset.bounds if self.model.clamp else None,

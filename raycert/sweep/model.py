@@ -39,7 +39,7 @@ from raycert.sweep.forms import OR_ONE_ITEM, Also
 from raycert.sweep.noise import NoiseEntry
 from raycert.sweep.train import Train
 
-Precision = Literal["float32", "tf32", "bfloat16", "float16"]
+Precision = Literal["float32", "tf32", "bfloat16", "float16", "int8"]
 # Under a reduced precision, folding batch norm into the weights changes how they are rounded.
 Arithmetic = Literal["as_built", "folded"]
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from raycert.analysis.derive import CellResults
 from raycert.analysis.results import Results
-from raycert.driver import rebuilding
+from raycert.driver import calibration, rebuilding
 from raycert.driver.planning import Plan, make_plan
 from raycert.driver.replays import torch_versions
 from raycert.errors import InputError, RaycertError
@@ -37,6 +37,7 @@ def verify(
     with rebuilding.suggesting_sweep():
         plan = make_plan(sweep, download=True, recorded=results.manifest.current[0].features)
     device = chosen_device(sweep.resources.gpus_per_worker)
+    plan = calibration.as_stored(plan, results.store)
     worker = Worker(device.type, None, sweep.resources.tuning)
     verifier = _Verifier(results, plan, worker, stages, np.random.default_rng(seed))
     verifications = [Verification(found) for found in results.current]
@@ -58,7 +59,7 @@ class _Verifier:
 
     def fill_in(self, verification: Verification) -> None:
         found, store = verification.results, self.results.store
-        cell = rebuilding.rebuilt(found.cell, self.plan.cells)
+        cell = rebuilding.with_stored_int8(rebuilding.rebuilt(found.cell, self.plan.cells), store)
         _refuse_other_examples(store.plan(found.cell.plan), self.plan.examples)
         verification.disagreements += tables.misrecorded(found, cell, self.plan.examples)
         if verification.disagreements:

@@ -119,7 +119,8 @@ def _refuse_unusable(model: Model, built: Built) -> None:
         raise InputError(
             f"{model.build} has no image processor that tells its normalisation: add 'normalize'"
         )
-    if isinstance(built.network, Foreign) and model.precision != "float32" and not model.denoiser:
+    is_for_torch = model.precision not in ("float32", "int8")
+    if isinstance(built.network, Foreign) and is_for_torch and not model.denoiser:
         raise InputError(
             f"{model.build} runs outside torch, in the precision that it was saved with: remove "
             "'precision'"

@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,16 +27,27 @@ _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 Feed = Callable[[Array], dict[str, Array]]
 
 
-def load(request: Request) -> Built:
+class OnnxFile(Foreign):
+    """It keeps its bytes and the name of its chosen output, for `precision: int8`."""
+
+    files: dict[str, bytes]
+    output: str
+
+
+def imported_runtime(needed_by: str) -> Any:
     # Without this, ONNX Runtime reports to its maker from the moment that it is imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    runtime = extras.imported("onnxruntime", request.build)
+    return extras.imported("onnxruntime", needed_by)
+
+
+def load(request: Request) -> Built:
+    runtime = imported_runtime(request.build)
     files, threads = request.files(), torch.get_num_threads()
     has_cuda = _CUDA in runtime.get_available_providers()
 
     @cache
     def session_on(gpu: int | None) -> Any:
-        return _session(runtime, request.build, files, threads, gpu)
+        return new_session(runtime, request.build, files, threads, gpu)
 
     inputs, outputs = session_on(None).get_inputs(), session_on(None).get_outputs()
     feed, output = _feed(inputs, request), _chosen(outputs, request)
@@ -56,8 +68,10 @@ def load(request: Request) -> Built:
 
     is_a_guess = request.logits is None and output.name != "logits" and not gives_labels
     names = ", ".join(each.name for each in outputs)
+    network = OnnxFile(request.build, run, uses_gpu=has_cuda)
+    network.files, network.output = files, output.name
     return Built(
-        Foreign(request.build, run, uses_gpu=has_cuda),
+        network,
         returns="label" if gives_labels else None,
         picks_output=True,
         classes=classes_of_estimator(classes, request) if classes else None,
@@ -65,7 +79,7 @@ def load(request: Request) -> Built:
     )
 
 
-def _session(
+def new_session(
     runtime: Any, location: str, files: dict[str, bytes], threads: int, gpu: int | None
 ) -> Any:
     options = runtime.SessionOptions()
@@ -74,12 +88,7 @@ def _session(
     providers = [_CPU] if gpu is None else [(_CUDA, {"device_id": gpu, "use_tf32": 0}), _CPU]
     # A folder of the bytes that were hashed. Given them in memory, ONNX Runtime would still read
     # the external weights of a branch or a loop from the working folder.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        main = Path(folder, f"{Path(folder).name}.onnx")
-        for name, content in files.items():
-            file = main if name == model_files.MAIN else Path(folder, name)
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(content)
+    with unpacked(files) as main:
         try:
             return runtime.InferenceSession(main, options, providers=providers)
         except Exception as error:  # its errors have no common base
@@ -88,6 +97,18 @@ def _session(
                 f"ONNX Runtime {runtime.__version__} cannot load {location} ({cause}): export the "
                 "model again, or install the version that it ships with"
             ) from error
+
+
+@contextmanager
+def unpacked(files: dict[str, bytes]) -> Iterator[Path]:
+    """The main file, in a temporary folder that holds nothing but the model's parts."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        main = Path(folder, f"{Path(folder).name}.onnx")
+        for name, content in files.items():
+            file = main if name == model_files.MAIN else Path(folder, name)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+        yield main
 
 
 def _feed(inputs: list[Any], request: Request) -> Feed:

@@ -1,0 +1,194 @@
+"""A float graph, written again with integer operators.
+
+The file spells its arithmetic out, and leaves none of it to a runtime's choice of fusions.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from raycert.errors import InputError
+from raycert.sampling.models.foreign import Array
+from raycert.sampling.models.int8.layers import Step, attributes_of, read_by, steps_of
+from raycert.sampling.models.int8.ranges import Range, ranges_of
+from raycert.sampling.models.int8.running import OUTPUT
+
+# Without VNNI, a processor adds two products in 16 bits. 2 x 255 x 64 fits, so none saturates.
+LARGEST_WEIGHT = 64
+_LARGEST_BIAS = 2**30
+_LEAST_STEP = 1e-12
+_CHANNELS_AT_ONCE = 4  # the fast kernel takes a multiple of these, and an image has three
+_RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
+
+
+class _Integers(NamedTuple):
+    """The names of a tensor's uint8 form, whose value v stands for (v - zero) x step."""
+
+    values: str
+    step: str
+    zero: str
+
+
+def quantized(model: ModelProto, batches: Iterable[Array]) -> bytes:
+    """The model in integers, with the ranges that its tensors take on `batches`."""
+    steps = steps_of(model.graph)
+    if not steps:
+        raise InputError("it has no float32 convolution or linear layer before its last one")
+    names = {name for step in steps.values() for name in step.inputs}
+    names |= {step.output for step in steps.values() if not step.gives_floats}
+    writer = _Writer(model, ranges_of(model, sorted(names), batches))
+    for node in model.graph.node:
+        if step := steps.get(node.output[0]):
+            writer.add_step(step)
+        else:
+            writer.add_float(node)
+    return bytes(writer.finished().SerializeToString(deterministic=True))
+
+
+class _Writer:
+    def __init__(self, model: ModelProto, ranges: dict[str, Range]) -> None:
+        self._model, self._ranges = model, ranges
+        self._constants = {each.name: each for each in model.graph.initializer}
+        self._nodes: list[NodeProto] = []
+        self._integers: dict[str, _Integers] = {}
+        self._only_integers: set[str] = set()
+        self._alarms: list[str] = []  # each is 0 for a row, or NaN
+
+    def add_float(self, node: NodeProto) -> None:
+        if node.output[0] in self._integers:  # a ReLU that its layer has taken in
+            return
+        for name in sorted(self._only_integers.intersection(read_by(node))):
+            self._nodes.append(helper.make_node("DequantizeLinear", self._integers[name], [name]))
+            self._only_integers.remove(name)
+        self._nodes.append(node)
+
+    def add_step(self, step: Step) -> None:
+        node, inputs = step.node, [self._in_integers(name) for name in step.inputs]
+        if step.gives_floats:
+            self._add_linear(step, inputs[0])
+            return
+        settings = attributes_of(node)
+        step_and_zero = inputs[0][1:] if node.op_type == "MaxPool" else self._grid(step.output)
+        if node.op_type == "MaxPool":
+            values = self._add("MaxPool", inputs[0].values, **settings)
+        elif node.op_type == "Conv":
+            values = self._add_conv(step, inputs[0], step_and_zero)
+        else:
+            arguments = *(name for each in inputs for name in each), *step_and_zero
+            values = self._add(f"QLinear{node.op_type}", *arguments, domain=_RUNTIME)
+        self._integers[step.output] = _Integers(values, *step_and_zero)
+        self._only_integers.add(step.output)
+
+    def finished(self) -> ModelProto:
+        logits = "int8/unguarded"
+        for node in self._nodes:
+            for names in (node.input, node.output):
+                names[:] = [logits if name == OUTPUT else name for name in names]
+        self._nodes.append(helper.make_node("Sum", [logits, *self._alarms], [OUTPUT]))
+
+        old = self._model.graph
+        used = {name for node in self._nodes for name in read_by(node)}
+        constants = [each for name, each in sorted(self._constants.items()) if name in used]
+        graph = helper.make_graph(self._nodes, "int8", old.input[:1], old.output, constants)
+        domains = {"", *(node.domain for node in self._nodes)}
+        opsets = {_RUNTIME: 1} | {each.domain: each.version for each in self._model.opset_import}
+        return helper.make_model(
+            graph,
+            producer_name="raycert",
+            ir_version=self._model.ir_version,
+            opset_imports=[helper.make_opsetid(name, opsets[name]) for name in sorted(domains)],
+        )
+
+    def _in_integers(self, name: str) -> _Integers:
+        if name not in self._integers:
+            grid = self._grid(name)
+            self._integers[name] = _Integers(self._add("QuantizeLinear", name, *grid), *grid)
+            self._add_alarm(name)
+        return self._integers[name]
+
+    def _add_alarm(self, name: str) -> None:
+        """An integer cannot be NaN, so a NaN or an infinity goes round the integers."""
+        # Where rows cannot be told apart, one spoils its whole batch.
+        shape = [0 if self._ranges[name].has_rows else 1, -1]
+        rows = self._add("Reshape", name, self._constant(shape, np.int64))
+        total = self._add("ReduceSum", rows, self._constant([1], np.int64))
+        self._alarms.append(self._add("Sub", total, total))
+
+    def _grid(self, name: str) -> tuple[str, str]:
+        low, high = self._ranges[name][:2]
+        step = max((high - low) / 255, _LEAST_STEP)
+        return self._constant(step, np.float32), self._constant(round(-low / step), np.uint8)
+
+    def _add_conv(self, step: Step, x: _Integers, grid: tuple[str, ...]) -> str:
+        weights, bias = self._weights_and_bias(step.node)
+        bias = np.zeros(len(weights)) + bias
+        input_step = self._array(x.step)
+        # A channel of tiny weights takes a wider step, so that its bias fits in 32 bits.
+        whole, steps = _rounded(weights, np.abs(bias) / (input_step * _LARGEST_BIAS / 2))
+        settings = attributes_of(step.node)
+        groups = settings.get("group", 1)
+        means = np.broadcast_to(self._ranges[step.inputs[0]].means, groups * weights.shape[1])
+        means = means.reshape(groups, -1).repeat(len(weights) // groups, axis=0)
+        bias += _lost(weights, whole, steps, means)
+        whole_bias = (bias / (input_step * steps)).round().clip(-_LARGEST_BIAS, _LARGEST_BIAS)
+        if groups == 1 and (lacking := -whole.shape[1] % _CHANNELS_AT_ONCE):
+            after = [lacking if axis == 1 else 0 for axis in range(whole.ndim)]
+            whole = np.pad(whole, [(0, count) for count in after])
+            pads = self._constant([0] * whole.ndim + after, np.int64)
+            x = x._replace(values=self._add("Pad", x.values, pads))
+        return self._add(
+            "QLinearConv",
+            *x,
+            self._constant(whole, np.int8),
+            self._constant(steps, np.float32),
+            self._constant(np.zeros(len(whole)), np.int8),
+            *grid,
+            self._constant(whole_bias, np.int32),
+            **settings,
+        )
+
+    def _add_linear(self, step: Step, x: _Integers) -> None:
+        weights, bias = self._weights_and_bias(step.node)
+        weights = weights if attributes_of(step.node).get("transB") else weights.T
+        whole, steps = _rounded(weights, 0)
+        if step.node.op_type == "Gemm":
+            bias = bias + _lost(weights, whole, steps, self._ranges[step.inputs[0]].means)
+        sums = self._add("MatMulInteger", x.values, self._constant(whole.T, np.int8), x.zero)
+        floats = self._add("Cast", sums, to=TensorProto.FLOAT)
+        scaled = self._add("Mul", floats, self._constant(steps * self._array(x.step), np.float32))
+        addends = [scaled, self._constant(bias, np.float32)]
+        self._nodes.append(helper.make_node("Add", addends, [step.output]))
+
+    def _weights_and_bias(self, node: NodeProto) -> tuple[Array, Array]:
+        weights, *bias = (self._array(name) for name in node.input[1:] if name)
+        return weights, bias[0] if bias else np.zeros(1)
+
+    def _array(self, name: str) -> Array:
+        return numpy_helper.to_array(self._constants[name]).astype(np.float64)
+
+    def _constant(self, values: Any, dtype: type) -> str:
+        name = f"int8/constant{len(self._constants)}"
+        self._constants[name] = numpy_helper.from_array(np.asarray(values).astype(dtype), name)
+        return name
+
+    def _add(self, operator: str, *inputs: str, **settings: Any) -> str:
+        output = f"int8/{operator}{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, inputs, [output], **settings))
+        return output
+
+
+def _rounded(weights: Array, least_steps: Array | float) -> tuple[Array, Array]:
+    """Whole weights, and the step of each output, which is the first axis."""
+    rows = weights.reshape(len(weights), -1)
+    steps = np.maximum(np.abs(rows).max(1) / LARGEST_WEIGHT, np.maximum(least_steps, _LEAST_STEP))
+    return (rows / steps[:, None]).round().reshape(weights.shape), steps
+
+
+def _lost(weights: Array, whole: Array, steps: Array, means: Array) -> Array:
+    """What rounding the weights takes from each output's mean, given each input's mean."""
+    by_input = (len(weights), weights.shape[1], -1)
+    errors = weights.reshape(by_input).sum(2) - whole.reshape(by_input).sum(2) * steps[:, None]
+    lost: Array = (errors * means).sum(1)
+    return lost
