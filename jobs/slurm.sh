@@ -16,19 +16,30 @@ sweep=${1:?give a sweep file: sbatch [OPTIONS] slurm.sh SWEEP}
 # Nodes may be shared, so each job has its own token, ports and folder.
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+# Ray would start its workers at nice 15, at which any other work all but stops them.
+export RAY_worker_niceness=${RAY_worker_niceness:-0}
 free_port() { python -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])'; }
 port=$(free_port)
 read -r host _ <<<"${RAYCERT_HEAD_IP:-$(hostname --ip-address)}"
 folder=$(mktemp -d /tmp/raycert-XXXXXX) # short, since it holds sockets
 node=(ray start --block --log-style=record --object-store-memory=268435456
   --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
+on_every_node=(srun --no-kill --kill-on-bad-exit=0 --wait=0)
 
-# By process id: Ray's own stop command would also end this user's other jobs on the node.
 started=()
-trap 'kill "${started[@]}" 2>/dev/null || true; wait; rm -rf "$folder"' EXIT
+clean_up() {
+  # By process id: Ray's own stop command would also end this user's other jobs on the node.
+  kill "${started[@]}" 2>/dev/null || true
+  wait
+  rm -rf "$folder"
+  # In a step of its own, since an srun that is told to end kills its tasks outright.
+  timeout 20 "${on_every_node[@]}" rm -rf "$folder" || true
+}
+trap clean_up EXIT
 
 unset RAY_ADDRESS
-"${node[@]}" --head --node-ip-address="$host" --port="$port" --temp-dir="$folder" \
+# Ray opens its folder to every user, so that lies inside the private one.
+"${node[@]}" --head --node-ip-address="$host" --port="$port" --temp-dir="$folder/ray" \
   --ray-client-server-port="$(free_port)" --include-dashboard=false --num-cpus=0 --num-gpus=0 \
   >"$folder/head.log" 2>&1 &
 head=$!
@@ -44,7 +55,9 @@ done
 
 # One worker node on each machine, this one included. The sweep carries on if some are lost.
 cpus=${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}
-srun --cpus-per-task="$cpus" --no-kill --kill-on-bad-exit=0 --wait=0 \
+# shellcheck disable=SC2016
+"${on_every_node[@]}" --cpus-per-task="$cpus" \
+  bash -c 'install -d -m 700 "$0" && exec "$@"' "$folder" \
   "${node[@]}" --address="$host:$port" --num-cpus="$cpus" >>"raycert-$SLURM_JOB_ID-nodes.log" 2>&1 &
 started+=("$!")
 
