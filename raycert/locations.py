@@ -18,6 +18,8 @@ from raycert.errors import InputError, RaycertError
 SCHEMES = ("s3://", "gs://")
 OPTIONS = ("endpoint_override", "scheme", "region", "anonymous")
 CONNECT_SECONDS = 5
+REQUESTS_AT_ONCE = 25  # the connections that Arrow keeps to S3
+HASHED_AT_ONCE = 2**24  # bytes; in a store, each read is a request
 # Arrow does the retrying. These only say for how long.
 GCS_RETRY_SECONDS = 15  # Arrow's default is 15 minutes
 LONG_GCS_RETRY_SECONDS = 100
@@ -48,17 +50,22 @@ def resolve(location: str) -> tuple[fs.FileSystem, str]:
     base, _, query = location.partition("?")
     scheme, _, path = base.partition("://")
     bucket, *key = path.rstrip("/").split("/")
-    options = dict(parse_qsl(query, keep_blank_values=True))
+    typed = dict(parse_qsl(query, keep_blank_values=True))
     # Neither message repeats what may be a secret.
     if "@" in bucket or ":" in bucket:
         raise InputError("a URI may not hold credentials or a port: put them in the environment")
-    if not options.keys() <= set(OPTIONS):
+    if not typed.keys() <= set(OPTIONS):
         raise InputError(f"{base}: after '?', a URI may only set {', '.join(OPTIONS)}")
     if {"", ".", ".."} & {bucket, *key}:
         raise InputError(f"{base} has an empty, '.' or '..' part: write {scheme}://BUCKET/FOLDER")
+    options = {name: value for name, value in typed.items() if value}
+    anonymous = options.pop("anonymous", "false").lower()
+    if anonymous not in ("true", "1", "false", "0"):
+        raise InputError(f"{base}: after '?', set 'anonymous' to true or false")
+    is_anonymous = anonymous in ("true", "1")
     if scheme == "s3":
-        return _s3(bucket, **_aws_options() | options), path.rstrip("/")
-    return _gcs(bucket, **options), path.rstrip("/")
+        return _s3(bucket, is_anonymous, **_with_aws_variables(options)), path.rstrip("/")
+    return _gcs(bucket, is_anonymous, **options), path.rstrip("/")
 
 
 def exists(location: str) -> bool:
@@ -80,34 +87,43 @@ def open_path(filesystem: fs.FileSystem, path: str) -> pa.NativeFile:
 
 
 def sha256(location: str) -> str:
+    state = hashlib.sha256()
     with open_file(location) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while chunk := file.read(HASHED_AT_ONCE):
+            state.update(chunk)
+    return state.hexdigest()
 
 
-def _aws_options() -> dict[str, str]:
-    """The options that AWS's own variables set. Arrow finds the credentials by itself."""
-    found = {
-        "endpoint_override": os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL"),
-        "region": os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION"),
-    }
-    return {name: value for name, value in found.items() if value}
+def _with_aws_variables(options: dict[str, str]) -> dict[str, str]:
+    """What a URI sets always holds, and AWS's variables fill in. Arrow finds the credentials."""
+    endpoint = (
+        options.get("endpoint_override")
+        or os.getenv("AWS_ENDPOINT_URL_S3")
+        or os.getenv("AWS_ENDPOINT_URL")
+    )
+    if not endpoint:
+        return options  # on AWS the variables name the user's region, which may not be the bucket's
+    if "scheme" in options:
+        endpoint = endpoint.rpartition("://")[2]  # or the endpoint's own scheme would win
+    region = os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION") or "us-east-1"
+    return {"region": region} | options | {"endpoint_override": endpoint}
 
 
 @cache  # a new client means new connections, and on AWS a look-up of the bucket's region
-def _s3(bucket: str, anonymous: str = "", region: str | None = None, **options: str) -> "_S3":
-    if "endpoint_override" not in options:
+def _s3(bucket: str, anonymous: bool, region: str | None = None, **options: str) -> "_S3":
+    if region is None:
         try:
             region = fs.resolve_s3_region(bucket)
         except OSError as error:
             raise StoreError(
-                f"cannot find s3://{bucket} on AWS ({error}): check its name and the network, or "
-                "set AWS_ENDPOINT_URL for another store"
+                f"cannot find s3://{bucket} on AWS ({error}): check its name and the network, end "
+                "the URI in '?region=REGION', or set AWS_ENDPOINT_URL for another store"
             ) from error
     if _long_retries:
         options["retry_strategy"] = fs.AwsDefaultS3RetryStrategy(LONG_S3_ATTEMPTS)
     return _S3(
-        anonymous=anonymous.lower() == "true",
-        region=region or "us-east-1",
+        anonymous=anonymous,
+        region=region,
         connect_timeout=CONNECT_SECONDS,
         allow_delayed_open=True,  # a small file is one request, and leaves no upload half done
         **options,
@@ -115,9 +131,9 @@ def _s3(bucket: str, anonymous: str = "", region: str | None = None, **options: 
 
 
 @cache
-def _gcs(bucket: str, anonymous: str = "", region: str | None = None, **options: str) -> "_Gcs":
+def _gcs(bucket: str, anonymous: bool, region: str | None = None, **options: str) -> "_Gcs":
     limit = timedelta(seconds=LONG_GCS_RETRY_SECONDS if _long_retries else GCS_RETRY_SECONDS)
-    return _Gcs(anonymous=anonymous.lower() == "true", retry_time_limit=limit, **options)
+    return _Gcs(anonymous=anonymous, retry_time_limit=limit, **options)
 
 
 class _Explained:
