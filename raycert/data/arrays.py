@@ -85,7 +85,8 @@ class Arrays(Examples):
             with reading(where, "a dataset"):
                 return usable_labels(y[rows], read_class_map(spec.class_map))
 
-        storage = Storage(files, labels, check=check)
+        at_once = x.reads_at_once if isinstance(x, Rows) else 1
+        storage = Storage(files, labels, check=check, reads_at_once=at_once)
         return cls(spec, where, x.shape[0], lambda rows: (x[rows], y[rows]), storage, layout)
 
     def _read(self, index: int) -> Example:

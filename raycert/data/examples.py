@@ -3,11 +3,13 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from raycert.data.prefetching import prefetching
 from raycert.errors import InputError
 
 CHUNK_BYTES = 4 * 2**20
@@ -41,6 +43,7 @@ class Storage(NamedTuple):
     class_names: Sequence[str] = ()  # where the way of storing gives them, as class folders do
     feature_names: tuple[str, ...] | None = None  # of a table, and of nothing else
     remarks: Callable[[], Iterable[str]] = tuple  # on choices that were made in reading it
+    reads_at_once: int = 1  # more where a read mostly waits for an object store
 
 
 class Examples(ABC):
@@ -56,6 +59,12 @@ class Examples(ABC):
         """One example, as the model sees it before the noise. InputError if it is corrupt."""
         return self._read(int(self._checked([index])[0]))
 
+    def prefetching(
+        self, indices: Iterable[int]
+    ) -> AbstractContextManager[Callable[[int], Example]]:
+        """`read`, for a caller that is about to ask for these examples in turn."""
+        return prefetching(self.read, indices, self.storage.reads_at_once)
+
     def survey(self, indices: Sequence[int] | Indices) -> tuple[Labels, list[str]]:
         """The labels and digests that `read` gives, refusing data that cannot be certified.
 
@@ -69,7 +78,8 @@ class Examples(ABC):
 
     def _batch(self, indices: Indices) -> tuple[NDArray[np.float32], Labels, list[str]]:
         """A source that can read many examples at once overrides this."""
-        x, labels, digests = zip(*map(self._read, indices.tolist()), strict=True)
+        with self.prefetching(indices.tolist()) as read:
+            x, labels, digests = zip(*map(read, indices.tolist()), strict=True)
         return np.stack(x), np.array(labels), list(digests)
 
     @abstractmethod

@@ -18,6 +18,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from raycert import locations
+from raycert.data import decoding
+from raycert.data.prefetching import reads_at_once
 from raycert.errors import InputError, RaycertError
 from raycert.store.hold import LOCK
 from raycert.sweep.spellings import without_fence
@@ -162,6 +164,7 @@ class Listing:
         self._filesystem, self._path = locations.resolve(location)
         self.files: list[str] = []  # relative, with forward slashes
         self.subfolders: list[str] = []  # at the top only
+        self.reads_at_once = 1  # of its images, as for `Storage`
         entries = self._list_store() if locations.is_uri(location) else self._walk_disk()
         for name, is_folder in entries:
             if any(map(_is_hidden, name.split("/"))):
@@ -186,7 +189,10 @@ class Listing:
         self.subfolders = [name for name in self.subfolders if name not in with_runs - with_files]
 
     def _list_store(self) -> Iterator[tuple[str, bool]]:
-        for entry in self._filesystem.get_file_info(fs.FileSelector(self._path, recursive=True)):
+        entries = self._filesystem.get_file_info(fs.FileSelector(self._path, recursive=True))
+        sizes = (entry.size for entry in entries if suffix(entry.path) in decoding.SUFFIXES)
+        self.reads_at_once = reads_at_once(max(filter(None, sizes), default=0))
+        for entry in entries:
             yield entry.path[len(self._path) + 1 :], entry.type == fs.FileType.Directory
 
     def _walk_disk(self, inner: str = "") -> Iterator[tuple[str, bool]]:

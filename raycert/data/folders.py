@@ -79,6 +79,7 @@ def open_images(spec: Dataset, folder: Listing) -> Images:
             return Encoded(name, error, label)
 
     storage = Storage(len(files), lambda indices: labels[indices], gaps=left_out, class_names=names)
+    storage = storage._replace(reads_at_once=folder.reads_at_once)
     return Images(spec, folder.location, len(files), fetch, storage)
 
 

@@ -1,7 +1,7 @@
 """Datasets that are stored as encoded images."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from raycert.data.examples import (
 )
 from raycert.data.inputs import scaled
 from raycert.data.limits import refuse_large_input
+from raycert.data.prefetching import prefetching
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 
@@ -47,7 +48,9 @@ class Images(Examples):
             )
         self._spec, self._fetch = spec, fetch
         self.size, self.storage = size, storage
-        first_images = list(islice(self._readable_headers(), _GREY_SAMPLE))
+        with self._fetching(range(min(size, _GREY_SAMPLE))) as fetch_first:
+            headers = self._readable_headers(map(fetch_first, range(size)))
+            first_images = list(islice(headers, _GREY_SAMPLE))
         if not first_images:
             if size:
                 self._checked_header(fetch(0))  # which names the cause, if that is a limit
@@ -66,8 +69,19 @@ class Images(Examples):
             settings += (spec.background, spec.interpolation)
         self._settings = repr(settings).encode()
 
+    @contextmanager
+    def prefetching(self, indices: Iterable[int]) -> Iterator[Callable[[int], Example]]:
+        """Only the files are fetched ahead, since many large images would not fit once decoded."""
+        with self._fetching(indices) as fetch:
+            yield lambda index: self._decoded(fetch(int(self._checked([index])[0])))
+
+    def _fetching(self, indices: Iterable[int]) -> AbstractContextManager[Callable[[int], Encoded]]:
+        return prefetching(self._fetch, indices, self.storage.reads_at_once)
+
     def _read(self, index: int) -> Example:
-        encoded = self._fetch(index)
+        return self._decoded(self._fetch(index))
+
+    def _decoded(self, encoded: Encoded) -> Example:
         self._checked_header(encoded, self._size)
         try:
             if isinstance(encoded.content, Exception):
@@ -81,20 +95,21 @@ class Images(Examples):
 
     def _survey(self, indices: Indices) -> tuple[Labels, list[str]]:
         labels, digests = np.empty(len(indices), np.int64), []
-        for row, index in enumerate(indices):
-            encoded = self._fetch(int(index))
-            if image := self._checked_header(encoded, self._size):
-                self._note_transparency(image, encoded.name)
-            labels[row] = encoded.label
-            digests.append(self._digest(encoded))
+        with self._fetching(map(int, indices)) as fetch:
+            for row, index in enumerate(indices):
+                encoded = fetch(int(index))
+                if image := self._checked_header(encoded, self._size):
+                    self._note_transparency(image, encoded.name)
+                labels[row] = encoded.label
+                digests.append(self._digest(encoded))
         return labels, digests
 
     def _digest(self, encoded: Encoded) -> str:
         content = encoded.content if isinstance(encoded.content, bytes) else b""
         return digest(encoded.label, self._settings + content)
 
-    def _readable_headers(self) -> Iterator[tuple[str, Image.Image]]:
-        for encoded in map(self._fetch, range(self.size)):
+    def _readable_headers(self, files: Iterable[Encoded]) -> Iterator[tuple[str, Image.Image]]:
+        for encoded in files:
             with suppress(InputError):  # it may not be planned, so the survey judges it
                 if image := self._checked_header(encoded):
                     yield encoded.name, image

@@ -9,10 +9,12 @@ from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from raycert import locations
 from raycert.data.arrays import Arrays
+from raycert.data.examples import CHUNK_BYTES
 from raycert.data.files import child, is_file, read_bytes, reading, suffix
 from raycert.data.inputs import shaped
 from raycert.data.placeholder import Placeholder
@@ -50,9 +52,14 @@ def _read_idx(files: list[str]) -> Stored:
 
 
 def _open_idx(location: str) -> Rows:
+    is_packed = suffix(location) == ".gz"
+
     def stream() -> Any:
         file = locations.open_file(location)
-        return gzip.GzipFile(fileobj=file, mode="rb") if suffix(location) == ".gz" else file
+        if not is_packed:
+            return file
+        # gzip asks for a few kilobytes at a time, and in a store each would be a request.
+        return gzip.GzipFile(fileobj=pa.BufferedInputStream(file, CHUNK_BYTES), mode="rb")
 
     with reading(location, "an IDX file"), stream() as head:
         header = head.read(16)
@@ -62,9 +69,10 @@ def _open_idx(location: str) -> Rows:
 
     def open_whole() -> Any:
         with reading(location, "an IDX file"):
-            return decompress(stream()) if suffix(location) == ".gz" else stream()
+            return decompress(stream()) if is_packed else stream()
 
-    return Rows(open_whole, 4 + 4 * len(shape), np.dtype(np.uint8), shape)
+    is_remote = locations.is_uri(location) and not is_packed
+    return Rows(open_whole, 4 + 4 * len(shape), np.dtype(np.uint8), shape, is_remote)
 
 
 class _CifarUnpickler(pickle.Unpickler):

@@ -70,4 +70,5 @@ def _array(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, location: str) -> R
     file = locations.open_file(location)
     # A zip entry's own header is 30 bytes, ending with the lengths of two fields that follow it.
     fields = struct.unpack("<HH", file.read_at(4, entry.header_offset + 26))
-    return Rows(lambda: file, entry.header_offset + 30 + sum(fields) + header_bytes, dtype, shape)
+    offset = entry.header_offset + 30 + sum(fields) + header_bytes
+    return Rows(lambda: file, offset, dtype, shape, is_remote=locations.is_uri(location))

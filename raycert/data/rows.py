@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from raycert.data.examples import CHUNK_BYTES, Indices
+from raycert.data.prefetching import prefetching, reads_at_once
 
 _GAP_BYTES = 2**16  # reading across a smaller gap is cheaper than another request
 
@@ -28,10 +29,12 @@ class Rows:
         offset: int,
         dtype: np.dtype[Any],
         shape: tuple[int, ...],
+        is_remote: bool = False,
     ) -> None:
         self.dtype, self.shape = dtype, shape
         self._open, self._offset = open_file, offset
         self._row_bytes = dtype.itemsize * math.prod(shape[1:])
+        self.reads_at_once = reads_at_once(max(self._row_bytes, CHUNK_BYTES)) if is_remote else 1
         self._file: pa.NativeFile | None = None
         self._lock = threading.Lock()
 
@@ -41,15 +44,22 @@ class Rows:
         chunks = indices * self._row_bytes // CHUNK_BYTES
         breaks = np.flatnonzero((steps < 0) | (steps > _GAP_BYTES) | (np.diff(chunks) != 0)) + 1
         runs = np.split(indices, breaks)
-        return np.concatenate([self._span(run[0], run[-1] + 1)[run - run[0]] for run in runs])
+
+        def read_run(number: int) -> NDArray[Any]:
+            run = runs[number]
+            return np.asarray(self._span(run[0], run[-1] + 1)[run - run[0]])
+
+        numbers = range(len(runs))
+        with prefetching(read_run, numbers, min(self.reads_at_once, len(runs))) as read:
+            return np.concatenate([read(number) for number in numbers])
 
     def _span(self, start: int, stop: int) -> NDArray[Any]:
         count = int(stop - start)
         with self._lock:
             if self._file is None:
                 self._file = self._open()
-            at = self._offset + int(start) * self._row_bytes
-            data = self._file.read_at(count * self._row_bytes, at)
+        at = self._offset + int(start) * self._row_bytes
+        data = self._file.read_at(count * self._row_bytes, at)  # which any thread may call
         if len(data) < count * self._row_bytes:
             raise EOFError("it is cut short")
         return np.frombuffer(data, self.dtype).reshape(count, *self.shape[1:])
@@ -59,5 +69,5 @@ def decompress(stream: IO[bytes]) -> pa.NativeFile:
     """A compressed stream as a nameless temporary file, so that it can be read in any order."""
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the dataset)
     with stream:
-        shutil.copyfileobj(stream, spool)
+        shutil.copyfileobj(stream, spool, CHUNK_BYTES)
     return pa.PythonFile(spool, mode="r")

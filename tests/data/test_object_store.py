@@ -3,6 +3,7 @@
 import gzip
 import os
 import struct
+import threading
 
 import numpy as np
 import pyarrow as pa
@@ -77,6 +78,24 @@ def test_a_bucket_reads_like_a_disk(folder, keys, labels):
     assert found.tolist() == labels
     assert digests == local.survey(range(local.size))[1]
     np.testing.assert_array_equal(remote.read(1).x, local.read(1).x)
+    assert remote.survey([1, 0, 1])[1] == [digests[1], digests[0], digests[1]]
+    with remote.prefetching([1, 0]) as read:
+        for index in (1, 0):
+            np.testing.assert_array_equal(read(index).x, local.read(index).x)
+
+
+def test_images_are_requested_together(folder, monkeypatch):
+    both_waiting, open_file = threading.Barrier(2, timeout=60), Listing.open
+
+    def open_together(self, name):
+        both_waiting.wait()
+        return open_file(self, name)
+
+    monkeypatch.setattr(Listing, "open", open_together)
+    examples = open_dataset(Dataset(path="s3://data/images"))
+    assert examples.survey([0, 1])[0].tolist() == [0, 1]
+    with examples.prefetching([1, 0]) as read:
+        assert [read(1).label, read(0).label] == [1, 0]
 
 
 def test_an_outage_is_not_taken_for_a_corrupt_image(folder, monkeypatch):
