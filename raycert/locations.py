@@ -18,7 +18,7 @@ from raycert.errors import InputError, RaycertError
 SCHEMES = ("s3://", "gs://")
 OPTIONS = ("endpoint_override", "scheme", "region", "anonymous")
 CONNECT_SECONDS = 5
-REQUESTS_AT_ONCE = 25  # the connections that Arrow keeps to S3
+REQUESTS_AT_ONCE = 64
 HASHED_AT_ONCE = 2**24  # bytes; in a store, each read is a request
 # Arrow does the retrying. These only say for how long.
 GCS_RETRY_SECONDS = 15  # Arrow's default is 15 minutes
@@ -121,6 +121,8 @@ def _s3(bucket: str, anonymous: bool, region: str | None = None, **options: str)
             ) from error
     if _long_retries:
         options["retry_strategy"] = fs.AwsDefaultS3RetryStrategy(LONG_S3_ATTEMPTS)
+    # A client gets as many connections as Arrow may start threads, or else 25.
+    pa.set_io_thread_count(max(REQUESTS_AT_ONCE, pa.io_thread_count()))
     return _S3(
         anonymous=anonymous,
         region=region,

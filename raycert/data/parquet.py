@@ -33,6 +33,8 @@ from raycert.sweep.dataset import SPLIT_WORDS, SPLITS, Dataset
 Opener = Callable[[], pa.NativeFile]
 
 _MAX_IMAGES_AT_ONCE = 64
+_BUFFER_BYTES = 2**20
+_STORE_BUFFER_BYTES = 2**24  # since each read is a request
 
 
 def open_parquet(spec: Dataset, location: str) -> Examples:
@@ -133,9 +135,9 @@ def read_table(where: str, shards: Mapping[str, Opener]) -> tuple[Table, list[Sh
     return Table(where, names, size, read), found
 
 
-def _open(opener: Opener) -> pq.ParquetFile:
+def _open(opener: Opener, buffer_bytes: int = _BUFFER_BYTES) -> pq.ParquetFile:
     return pq.ParquetFile(
-        opener(), buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+        opener(), buffer_size=buffer_bytes, pre_buffer=False, page_checksum_verification=True
     )
 
 
@@ -166,6 +168,7 @@ class _ShardReader:
             self._add_shard(location, schema)
         self._lock = threading.Lock()
         self._group: _RowGroup | None = None
+        self._file: Any = None  # the shard of `_group`
         self._batches: Iterator[pa.RecordBatch] = iter(())
         self._batch: Any = None
         self._start = self._stop = 0
@@ -249,7 +252,8 @@ class _ShardReader:
             self._groups.append(_RowGroup(start, self.size, location, number, max(1, rows)))
 
     def _open(self, location: str) -> pq.ParquetFile:
-        return _open(self._openers[location])
+        buffer_bytes = _STORE_BUFFER_BYTES if locations.is_uri(location) else _BUFFER_BYTES
+        return _open(self._openers[location], buffer_bytes)
 
     def _row(self, index: int) -> pa.RecordBatch:
         batch, start = self._seek(index)
@@ -259,12 +263,14 @@ class _ShardReader:
         """The batch that holds row `index`, and the number of its first row."""
         group = self._groups[bisect_right(self._groups, index, key=lambda group: group.start) - 1]
         with self._lock, reading(group.location, "Parquet"):
-            if group is not self._group or index < self._start:
-                self._batches = self._open(group.location).iter_batches(
+            last, self._group = self._group, None  # so the next call starts afresh if this fails
+            if last is None or last.location != group.location:
+                self._file = self._open(group.location)
+            if group is not last or index < self._start:
+                self._batches = self._file.iter_batches(
                     group.batch_rows, [group.number], [self._x, self._y], use_threads=False
                 )
                 self._start = self._stop = group.start
-            self._group = None  # so that the next call starts afresh if this one fails
             while index >= self._stop:
                 if (batch := next(self._batches, None)) is None:
                     raise EOFError("it is cut short")

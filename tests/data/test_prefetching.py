@@ -52,4 +52,4 @@ def test_threads_that_run_ahead_cause_no_second_fetch():
 
 
 def test_large_files_are_fetched_fewer_at_a_time():
-    assert [reads_at_once(size) for size in (0, 10**5, 2**26, 2**40)] == [25, 25, 4, 1]
+    assert [reads_at_once(size) for size in (0, 10**5, 2**26, 2**40)] == [64, 64, 4, 1]
