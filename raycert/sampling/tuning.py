@@ -163,7 +163,7 @@ class Tuner:
         for rewrite in FIRST_FOLDED.get(self._device.type, ()):
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    forward = rewrite.bind(rewrite.build(self._module, self._dtype), noisy)
+                    forward = rewrite.bind(rewrite.build(self._module, self._dtype, noisy), noisy)
                     forward(noisy)
             except Exception as error:  # tracers and kernels refuse a model in any number of ways
                 if is_out_of_memory(error):
@@ -190,7 +190,7 @@ class Tuner:
             return
         try:
             with warnings.catch_warnings(action="ignore"):
-                bind = partial(rewrite.bind, rewrite.build(self._module, self._dtype))
+                bind = partial(rewrite.bind, rewrite.build(self._module, self._dtype, noisy))
                 pace = known or self._measure(rewrite, bind, noisy, seconds_ahead)
                 log.debug("%s: %s", rewrite.name, pace)
                 self._known[rewrite.name] = pace

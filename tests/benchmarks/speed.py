@@ -92,7 +92,7 @@ def raycert_rate(sampler, x, draws, clock=time.process_time, measure=NOISE, exam
     )
 
 
-def matmul_flops():
+def matmul_flops(repeats=100):
     """Return the float32 rate of a 1,024-square product, in the faster of torch's two libraries."""
     a = torch.randn(1024, 1024)
     products = [lambda: a @ a]
@@ -101,7 +101,7 @@ def matmul_flops():
         products.append(lambda: torch.ops.mkldnn._linear_pointwise(a, packed, None, "none", [], ""))
     # As long a stretch as the other contenders get, lest a quiet moment flatter it.
     return max(
-        per_second(100 * 2 * len(a) ** 3, lambda run=run: [run().shape for _ in range(100)])
+        per_second(repeats * 2 * len(a) ** 3, lambda run=run: [run().shape for _ in range(repeats)])
         for run in products
     )
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from raycert.sampling.rewrites.folding import fold
+from raycert.sampling.rewrites.folding import Layers, fold
 from raycert.sampling.rewrites.graph import Graph
-from raycert.sampling.rewrites.layers import FoldedConv, OneDnnConv
+from raycert.sampling.rewrites.layers import FoldedConv, FoldedLinear, OneDnnConv
+from raycert.sampling.rewrites.native import NativeConv, NativeLinear
+from raycert.sampling.rewrites.tokens import skip_unused_tokens
 from raycert.sweep.model import Arithmetic
 from raycert.sweep.sweep import Tuning
 
@@ -24,7 +26,8 @@ def _guarded(forward: Forward, batch: Tensor) -> Forward:
 class Rewrite:
     name: str
     worth_after: float  # seconds of sampling ahead
-    build: Callable[[nn.Module, torch.dtype], Forward]  # may raise; leaves the module as it is
+    # From the module, which it leaves as it is, and a few noisy inputs. It may raise.
+    build: Callable[[nn.Module, torch.dtype, Tensor], Forward]
     bind: Callable[[Forward, Tensor], Forward] = _guarded  # to batches up to the size of this one
     any_batch_size: bool = True  # whether trying another size is cheap
     arithmetic: Arithmetic = "folded"
@@ -35,47 +38,53 @@ class NothingToFold(Exception):
     """The rewrite does not apply to this model, which is no failure."""
 
 
-def _with_layers(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) -> Forward:
+def _with_layers(module: nn.Module, layers: Layers, dtype: torch.dtype) -> nn.Module:
     kinds = {type(part) for part in module.modules()}
-    if nn.Conv2d not in kinds:
+    if kinds.isdisjoint(layers.replaced):
         raise NothingToFold
-    folded = fold(module, layer, dtype)
-    if any(isinstance(part, layer) for part in folded.modules()):
+    folded = fold(module, layers, dtype)
+    if any(isinstance(part, FoldedConv | FoldedLinear) for part in folded.modules()):
         return folded
     if nn.BatchNorm2d not in kinds:
         raise NothingToFold
     raise LookupError("torch.fx cannot trace its convolutions")
 
 
-def _unchanged(module: nn.Module, dtype: torch.dtype) -> Forward:
+def _unchanged(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
     return module
 
 
-def _folded(module: nn.Module, dtype: torch.dtype) -> Forward:
-    return _with_layers(module, FoldedConv, dtype)
+def _folded(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
+    return _with_layers(module, Layers(FoldedConv), dtype)
 
 
-def _onednn(module: nn.Module, dtype: torch.dtype) -> Forward:
-    return _with_layers(module, OneDnnConv, dtype)
+def _onednn(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
+    return _with_layers(module, Layers(OneDnnConv), dtype)
 
 
-def _cudnn(module: nn.Module, dtype: torch.dtype) -> Forward:
+def _native(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
+    folded = _with_layers(module, Layers(NativeConv, NativeLinear), dtype)
+    skip_unused_tokens(folded, noisy)
+    return folded
+
+
+def _cudnn(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
     from raycert.sampling.rewrites.gpu_layers import CudnnConv
 
-    return _with_layers(module, CudnnConv, dtype)
+    return _with_layers(module, Layers(CudnnConv), dtype)
 
 
-def _triton(module: nn.Module, dtype: torch.dtype) -> Forward:
+def _triton(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
     from raycert.sampling.rewrites.gpu_layers import TritonConv
 
-    return _with_layers(module, TritonConv, dtype)
+    return _with_layers(module, Layers(TritonConv), dtype)
 
 
-def _compiled(module: nn.Module, dtype: torch.dtype) -> Forward:
-    return torch.compile(fold(module, FoldedConv, dtype), dynamic=False)
+def _compiled(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
+    return torch.compile(fold(module, Layers(FoldedConv), dtype), dynamic=False)
 
 
-def _compiled_as_built(module: nn.Module, dtype: torch.dtype) -> Forward:
+def _compiled_as_built(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
     return torch.compile(module, dynamic=False)
 
 
@@ -88,7 +97,7 @@ _COMPILED_AS_BUILT = Rewrite(
 
 # The likeliest gain comes first, as each gain shortens the work that must repay the next try.
 REWRITES = {
-    "cpu": (_ONEDNN, AS_BUILT, _FOLDED),
+    "cpu": (Rewrite("folded, in compiled kernels", 10, _native), _ONEDNN, AS_BUILT, _FOLDED),
     "cuda": (
         Rewrite("folded batch norm, cuDNN, CUDA graph", 15, _cudnn, Graph, is_proven=False),
         Rewrite("folded batch norm, Triton, CUDA graph", 60, _triton, Graph, is_proven=False),

@@ -1,14 +1,14 @@
-"""Find each chain of convolution, batch norm, sum and ReLU, and put one layer in its place."""
+"""Find each chain of layers that can run as one, such as convolution, batch norm, sum and ReLU."""
 
 import operator
 from copy import deepcopy
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import fx, nn
 from torch.nn import functional
 
-from raycert.sampling.rewrites.layers import FoldedConv
+from raycert.sampling.rewrites.layers import Activation, FoldedConv, FoldedLinear
 from raycert.sampling.rewrites.tracing import augmented, is_altered, trace
 
 M = TypeVar("M", bound=nn.Module)
@@ -21,32 +21,47 @@ _READERS = (operator.getitem, operator.floordiv, functional.pad, "size")
 _READING_LAYERS = (nn.Conv2d, nn.BatchNorm2d, nn.AvgPool2d)
 
 
-def fold(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) -> nn.Module:
+class Layers(NamedTuple):
+    """What a rewrite puts in place of a model's own layers."""
+
+    conv: type[FoldedConv]
+    # With this, layers outside any graph are replaced too. Stored runs of a reduced precision have
+    # their arithmetic from rewrites without it, so those must stay without it.
+    linear: type[FoldedLinear] | None = None
+
+    @property
+    def replaced(self) -> tuple[type[nn.Module], ...]:
+        return (nn.Conv2d, nn.Linear) if self.linear else (nn.Conv2d,)
+
+
+def fold(module: nn.Module, layers: Layers, dtype: torch.dtype) -> nn.Module:
     """A copy of an eval-mode module, rewritten wherever it can be traced.
 
     Tracing can misread a model, so the copy must be checked against the original.
     """
-    return _fold_parts(deepcopy(module), layer, dtype)
+    return _fold_parts(deepcopy(module), layers, dtype)
 
 
-def _fold_parts(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) -> nn.Module:
-    if not any(type(part) is nn.Conv2d for part in module.modules() if part is not module):
+def _fold_parts(module: nn.Module, layers: Layers, dtype: torch.dtype) -> nn.Module:
+    if not any(type(part) in layers.replaced for part in module.modules() if part is not module):
+        _replace_forward(module, layers, dtype)
         return module
     traced = trace(module)
     if traced is None:
         for name, child in module.named_children():
-            setattr(module, name, _fold_parts(child, layer, dtype))
+            setattr(module, name, _fold_parts(child, layers, dtype))
         return module
     for node in list(traced.graph.nodes):
         if _called(node, nn.Identity) or _called(node, nn.Dropout):
             node.replace_all_uses_with(node.all_input_nodes[0])
             traced.graph.erase_node(node)
     for node in list(traced.graph.nodes):
-        conv = _called(node, nn.Conv2d)
-        if conv and conv.padding_mode == "zeros" and not isinstance(conv.padding, str):
-            _fold_chain(traced, node, conv, layer, dtype)
+        if (conv := _called(node, nn.Conv2d)) and _has_plain_padding(conv):
+            _fold_convolution(traced, node, conv, layers.conv, dtype)
+        elif layers.linear and (linear := _called(node, nn.Linear)):
+            _fold_linear(traced, node, linear, layers.linear)
     _reorder_before_views(traced)
-    _mark_owned_residuals(traced, layer)
+    _mark_owned_residuals(traced, layers.conv)
     traced.delete_all_unused_submodules()
     traced.recompile()
     # Each graph has a class of its own, whose call prints a traceback before it raises.
@@ -54,31 +69,72 @@ def _fold_parts(module: nn.Module, layer: type[FoldedConv], dtype: torch.dtype) 
     return traced.eval()
 
 
-def _fold_chain(
+def _replace_forward(module: nn.Module, layers: Layers, dtype: torch.dtype) -> None:
+    """A layer that untraced code calls keeps its attributes, which that code may read."""
+    if layers.linear is None or is_altered(module):
+        return
+    if type(module) is nn.Linear:
+        module.folded = layers.linear(module, None)
+    elif type(module) is nn.Conv2d and _has_plain_padding(module):
+        module.folded = layers.conv(module, None, False, dtype)
+    else:
+        return
+    module.forward = module.get_submodule("folded").__call__
+
+
+def _has_plain_padding(conv: nn.Conv2d) -> bool:
+    return conv.padding_mode == "zeros" and not isinstance(conv.padding, str)
+
+
+def _fold_convolution(
     traced: fx.GraphModule,
     node: fx.Node,
     conv: nn.Conv2d,
     layer: type[FoldedConv],
     dtype: torch.dtype,
 ) -> None:
-    chain, inputs = [node], node.all_input_nodes
+    chain = [node]
     after = _sole_user(node)
     norm = after and _called(after, nn.BatchNorm2d)
     if after and norm and norm.running_mean is not None:
         chain.append(after)
-        after = _sole_user(after)
     else:
         norm = None
-    if after and _is_sum(after, chain[-1]):
-        inputs += [term for term in after.all_input_nodes if term is not chain[-1]]
-        chain.append(after)
-        after = _sole_user(after)
-    relu = after is not None and bool(_is(after, _RELUS) or _called(after, nn.ReLU))
+    inputs = node.all_input_nodes + _join_sum(chain)
+    after = _sole_user(chain[-1])
+    relu = after is not None and _is_relu(after)
     if after and relu:
         chain.append(after)
+    _replace(traced, chain, layer(conv, norm, relu, dtype), inputs)
 
-    name = _FOLDED + node.name
-    traced.add_submodule(name, layer(conv, norm, relu, dtype))
+
+def _fold_linear(
+    traced: fx.GraphModule, node: fx.Node, linear: nn.Linear, layer: type[FoldedLinear]
+) -> None:
+    chain = [node]
+    inputs = node.all_input_nodes + _join_sum(chain)
+    after = _sole_user(chain[-1])
+    activation = after and _activation(after)
+    if after and activation:
+        chain.append(after)
+    _replace(traced, chain, layer(linear, activation), inputs)
+
+
+def _join_sum(chain: list[fx.Node]) -> list[fx.Node]:
+    """If a sum comes next, add it to the chain, and return its other term."""
+    end = chain[-1]
+    after = _sole_user(end)
+    if after is None or not _is_sum(after, end):
+        return []
+    chain.append(after)
+    return [term for term in after.all_input_nodes if term is not end]
+
+
+def _replace(
+    traced: fx.GraphModule, chain: list[fx.Node], layer: nn.Module, inputs: list[fx.Node]
+) -> None:
+    name = _FOLDED + chain[0].name
+    traced.add_submodule(name, layer)
     with traced.graph.inserting_after(chain[-1]):
         chain[-1].replace_all_uses_with(traced.graph.call_module(name, tuple(inputs)))
     for replaced in reversed(chain):
@@ -124,6 +180,18 @@ def _is_sum(node: fx.Node, term: fx.Node) -> bool:
     """Whether the node adds another tensor to `term`, and overwrites nothing but `term`."""
     is_sum = _is(node, _SUMS) or (_is(node, (augmented,)) and node.args[:2] == ("iadd", term))
     return is_sum and len(node.all_input_nodes) == 2 and not node.kwargs
+
+
+def _is_relu(node: fx.Node) -> bool:
+    return bool(_is(node, _RELUS) or _called(node, nn.ReLU))
+
+
+def _activation(node: fx.Node) -> Activation | None:
+    if gelu := _called(node, nn.GELU):
+        return "gelu" if gelu.approximate == "none" else None
+    if _is(node, (functional.gelu,)):
+        return "gelu" if node.kwargs.get("approximate", "none") == "none" else None
+    return "relu" if _is_relu(node) else None
 
 
 def _is(node: fx.Node, operations: tuple[object, ...]) -> bool:

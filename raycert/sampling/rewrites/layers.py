@@ -1,9 +1,13 @@
-"""A convolution together with the batch norm, residual sum and ReLU that follow it."""
+"""A layer together with the batch norm, residual sum and activation that follow it."""
+
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+Activation = Literal["relu", "gelu"]
 
 
 class FoldedConv(nn.Module):
@@ -37,7 +41,7 @@ class FoldedConv(nn.Module):
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = x.to(self.bias.dtype, memory_format=torch.channels_last)
-        if residual is None or self._adds_elementwise(x, residual):
+        if residual is None or _adds_elementwise(residual, x, self.output_shape(x)):
             return self._fused(x, residual)
         return self._finish(self._convolve(x, self.bias), residual)
 
@@ -49,13 +53,6 @@ class FoldedConv(nn.Module):
             )
         )
         return (x.shape[0], self.channels, *sides)
-
-    def _adds_elementwise(self, x: Tensor, residual: object) -> bool:
-        return (
-            isinstance(residual, Tensor)
-            and residual.dtype == x.dtype
-            and residual.shape == self.output_shape(x)
-        )
 
     def _fused(self, x: Tensor, residual: Tensor | None) -> Tensor:
         return self._finish(self._convolve(x, self.bias), residual)
@@ -90,3 +87,44 @@ class OneDnnConv(FoldedConv):
             y = ops._convolution_pointwise.binary(x, residual, *conv, "add", 1.0, None, [], None)
         # oneDNN's own ReLU turns NaN into zero.
         return self._finish(y, None)
+
+
+class FoldedLinear(nn.Module):
+    """Computes `activation(linear(x) + residual)`, from torch's plain steps."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, linear: nn.Linear, activation: Activation | None) -> None:
+        super().__init__()
+        weight = linear.weight.data
+        self.register_buffer("weight", weight)
+        no_bias = linear.bias is None
+        self.register_buffer("bias", weight.new_zeros(len(weight)) if no_bias else linear.bias.data)
+        self.activation = activation
+        self.tokens_in_use: int | None = None  # see `tokens.py`
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        if residual is not None and not _adds_elementwise(residual, x, self.output_shape(x)):
+            return self._finish(self._fused(x, None, None), residual, self.activation)
+        if self.tokens_in_use is None or x.ndim != 3:
+            return self._fused(x, residual, self.activation)
+        used = slice(None), slice(self.tokens_in_use)
+        y = self._fused(x[used], None if residual is None else residual[used], self.activation)
+        return functional.pad(y, (0, 0, 0, x.shape[1] - y.shape[1]), value=torch.nan)
+
+    def output_shape(self, x: Tensor) -> tuple[int, ...]:
+        return (*x.shape[:-1], len(self.weight))
+
+    def _fused(self, x: Tensor, residual: Tensor | None, activation: Activation | None) -> Tensor:
+        return self._finish(functional.linear(x, self.weight, self.bias), residual, activation)
+
+    @staticmethod
+    def _finish(y: Tensor, residual: Tensor | None, activation: Activation | None) -> Tensor:
+        if residual is not None:
+            y = y + residual
+        return y if activation is None else getattr(functional, activation)(y)
+
+
+def _adds_elementwise(residual: object, x: Tensor, shape: tuple[int, ...]) -> bool:
+    return isinstance(residual, Tensor) and residual.dtype == x.dtype and residual.shape == shape

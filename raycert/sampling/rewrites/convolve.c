@@ -1,0 +1,286 @@
+/* Float32 convolutions for the CPU, with bias, residual and activation in one pass over memory.
+ *
+ * Tensors are dense, with the channels last. A NaN that goes in comes out. The vectors are those of
+ * GCC and Clang, so this one text suits whichever processor compiles it. `compiled.py` calls it.
+ */
+#include <stdint.h>
+#include <stdlib.h>
+
+/* Sums are made in blocks of ROWS pixels by PANEL output channels, which fill the registers. */
+#define PANEL 16
+#ifndef LANES
+#if defined(__AVX512F__)
+#define LANES 16
+#elif defined(__AVX__)
+#define LANES 8
+#else
+#define LANES 4
+#endif
+#endif
+#define ROWS (LANES == 16 ? 12 : 6)
+#define VECTORS (PANEL / LANES)
+
+#define CACHED_FLOATS 65536 /* of inputs, to stay in a core's own cache while weights stream past */
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 12")
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+typedef int64_t count;
+typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef int32_t mask __attribute__((vector_size(4 * LANES)));
+
+typedef struct {
+    const float *x, *weights, *bias, *residual; /* the last may be null, or the same as `y` */
+    float *y;
+    count images, height, width, inputs; /* the shape of `x` */
+    count out_height, out_width, outputs;
+    count kernel_height, kernel_width, stride, padding, relu, gelu, threads;
+} Layer;
+
+/* Keeps a sum in its register. Without this, GCC reorders the steps until they no longer fit. */
+#if defined(__AVX__)
+#define PIN(sum) __asm__ volatile("" : "+v"(sum))
+#else
+#define PIN(sum)
+#endif
+
+/* Multiply ROWS patches by one panel of weights. A patch is `runs` runs of `length` values. */
+INLINE void multiply(const float *const patches[ROWS], count runs, count length, count run_step,
+                     const float *panel, int fetches_ahead, vector sums[ROWS][VECTORS]) {
+    UNROLLED for (int row = 0; row < ROWS; row++)
+        UNROLLED for (int v = 0; v < VECTORS; v++) sums[row][v] = (vector){0};
+    for (count run = 0; run < runs; run++) {
+        _Pragma("GCC unroll 4")
+        for (count at = run * run_step; at < run * run_step + length; at++, panel += PANEL) {
+            vector weights[VECTORS];
+            if (fetches_ahead) __builtin_prefetch(panel + 64 * PANEL);
+            UNROLLED for (int v = 0; v < VECTORS; v++) weights[v] = ((const vector *)panel)[v];
+            UNROLLED for (int row = 0; row < ROWS; row++)
+                UNROLLED for (int v = 0; v < VECTORS; v++) {
+                    vector sum = sums[row][v] + patches[row][at] * weights[v];
+                    PIN(sum);
+                    sums[row][v] = sum;
+                }
+        }
+    }
+}
+
+INLINE vector relu(vector x) {
+    return (vector)((mask)x & ~(x < 0)); /* NaN is not below zero */
+}
+
+/* relu(x) - |x| erfc(|x| / sqrt 2) / 2, with erfc to 3e-7 by Abramowitz and Stegun's 7.1.28. */
+INLINE vector gelu(vector x) {
+    vector size = (vector)((mask)x & INT32_MAX), z = size * 0.70710678f;
+    vector p = z * 0.0000430638f + 0.0002765672f;
+    p = (((p * z + 0.0001520143f) * z + 0.0092705272f) * z + 0.0422820123f) * z + 0.0705230784f;
+    p = p * z + 1;
+    UNROLLED for (int squaring = 0; squaring < 4; squaring++) p *= p;
+    return relu(x) - 0.5f * size / p;
+}
+
+INLINE void finish(const Layer *layer, vector sum, count at, count channel) {
+    sum += *(const vector *)(layer->bias + channel);
+    if (layer->residual) sum += *(const vector *)(layer->residual + at + channel);
+    if (layer->relu) sum = relu(sum);
+    *(vector *)(layer->y + at + channel) = sum;
+}
+
+/* The size of even shares of `total`, near `wanted` and in whole ROWS, that give each thread one. */
+static count share_of(count total, count wanted, count threads) {
+    count shares = MAX(1, (total + wanted / 2) / wanted);
+    shares = (shares + threads - 1) / threads * threads;
+    return ((total + shares - 1) / shares + ROWS - 1) / ROWS * ROWS;
+}
+
+/* ---- Any kernel and stride, on an input that is already padded. A linear layer is 1 x 1. ---- */
+
+#define MOST_PIXELS 192
+
+static void direct_share(const Layer layer, count first, count pixels) {
+    const float *patches[2 * MOST_PIXELS];
+    count column = first % layer.out_width, line = first / layer.out_width % layer.out_height;
+    count image = first / (layer.out_width * layer.out_height);
+    for (count pixel = 0; pixel < pixels; pixel++) {
+        count top = image * layer.height + line * layer.stride;
+        patches[pixel] = layer.x + (top * layer.width + column * layer.stride) * layer.inputs;
+        if (++column == layer.out_width) column = 0, line++;
+        if (line == layer.out_height) line = 0, image++;
+    }
+    for (count pixel = pixels; pixel % ROWS; pixel++) patches[pixel] = patches[0];
+
+    count length = layer.kernel_width * layer.inputs;
+    for (count channel = 0; channel < layer.outputs; channel += PANEL) {
+        const float *panel = layer.weights + channel * layer.kernel_height * length;
+        for (count pixel = 0; pixel < pixels; pixel += ROWS) {
+            vector sums[ROWS][VECTORS];
+            multiply(patches + pixel, layer.kernel_height, length, layer.width * layer.inputs,
+                     panel, 0, sums);
+            UNROLLED for (int row = 0; row < ROWS; row++) {
+                if (pixel + row >= pixels) break;
+                count at = (first + pixel + row) * layer.outputs;
+                UNROLLED for (int v = 0; v < VECTORS; v++)
+                    finish(&layer, sums[row][v], at, channel + v * LANES);
+            }
+        }
+        for (count pixel = first; layer.gelu && pixel < first + pixels; pixel++) {
+            vector *y = (vector *)(layer.y + pixel * layer.outputs + channel);
+            UNROLLED for (int v = 0; v < VECTORS; v++) y[v] = gelu(y[v]);
+        }
+    }
+}
+
+/* `weights` is [outputs / PANEL][kernel_height][kernel_width][inputs][PANEL]. */
+int direct(const Layer *layer) {
+    count pixels = layer->images * layer->out_height * layer->out_width;
+    count terms = layer->kernel_height * layer->kernel_width * layer->inputs;
+    count share = share_of(pixels, MIN(MOST_PIXELS, MAX(48, CACHED_FLOATS / terms)), layer->threads);
+#pragma omp parallel for num_threads(layer->threads)
+    for (count first = 0; first < pixels; first += share)
+        direct_share(*layer, first, MIN(share, pixels - first));
+    return 0;
+}
+
+/* ---- 3 x 3 at stride 1, by Winograd's F(4 x 4, 3 x 3) (Lavin and Gray, 2016) ----
+ *
+ * A tile of 4 x 4 outputs comes from 6 x 6 inputs with 36 products in place of 144. Inputs and
+ * weights are taken to their values at the points 0, +-NEAR, +-FAR and infinity, multiplied there,
+ * and taken back. These points round less than the usual 1 and 2 do.
+ */
+
+#define NEAR 0.625f
+#define FAR 1.5f
+#define POINTS 36
+
+INLINE void to_points(const vector d[6], vector t[6]) {
+    const float near2 = NEAR * NEAR, far2 = FAR * FAR;
+    vector near_even = d[4] - far2 * d[2], near_odd = d[3] - far2 * d[1];
+    vector far_even = d[4] - near2 * d[2], far_odd = d[3] - near2 * d[1];
+    t[0] = d[4] - (near2 + far2) * d[2] + near2 * far2 * d[0];
+    t[1] = near_even + NEAR * near_odd;
+    t[2] = near_even - NEAR * near_odd;
+    t[3] = far_even + FAR * far_odd;
+    t[4] = far_even - FAR * far_odd;
+    t[5] = d[5] - (near2 + far2) * d[3] + near2 * far2 * d[1];
+}
+
+INLINE void from_points(const vector m[6], vector y[4]) {
+    vector near_even = m[1] + m[2], near_odd = m[1] - m[2];
+    vector far_even = m[3] + m[4], far_odd = m[3] - m[4];
+    y[0] = m[0] + near_even + far_even;
+    y[1] = NEAR * near_odd + FAR * far_odd;
+    y[2] = NEAR * NEAR * near_even + FAR * FAR * far_even;
+    y[3] = m[5] + NEAR * NEAR * NEAR * near_odd + FAR * FAR * FAR * far_odd;
+}
+
+typedef struct { count image, top, left; } Tile; /* where its outputs begin */
+
+static Tile tile_at(const Layer *layer, count index) {
+    count across = (layer->out_width + 3) / 4, down = (layer->out_height + 3) / 4;
+    return (Tile){index / (across * down), index / across % down * 4, index % across * 4};
+}
+
+/* Write a tile's inputs at each point, `step` apart. `zeros` stands in for the padding. */
+static void tile_in(const Layer layer, Tile tile, const float *zeros, float *to, count step) {
+    const float *pixels[6][6];
+    UNROLLED for (int i = 0; i < 6; i++) UNROLLED for (int j = 0; j < 6; j++) {
+        count line = tile.top + i - layer.padding, column = tile.left + j - layer.padding;
+        int inside = line >= 0 && line < layer.height && column >= 0 && column < layer.width;
+        count pixel = (tile.image * layer.height + line) * layer.width + column;
+        pixels[j][i] = inside ? layer.x + pixel * layer.inputs : zeros;
+    }
+    for (count channel = 0; channel < layer.inputs; channel += LANES) {
+        vector half_way[6][6], d[6], t[6];
+        for (int j = 0; j < 6; j++) {
+            UNROLLED for (int i = 0; i < 6; i++) d[i] = *(const vector *)(pixels[j][i] + channel);
+            to_points(d, t);
+            UNROLLED for (int i = 0; i < 6; i++) half_way[i][j] = t[i];
+        }
+        float *next = to + channel;
+        for (int i = 0; i < 6; i++) {
+            to_points(half_way[i], t);
+            UNROLLED for (int j = 0; j < 6; j++, next += step) *(vector *)next = t[j];
+        }
+    }
+}
+
+/* Write one panel of a tile's outputs, from its products: [POINTS][PANEL]. */
+static void tile_out(const Layer layer, Tile tile, const float *products, count channel) {
+    count lines = MIN(4, layer.out_height - tile.top), columns = MIN(4, layer.out_width - tile.left);
+    count corner = (tile.image * layer.out_height + tile.top) * layer.out_width + tile.left;
+    for (int lane = 0; lane < PANEL; lane += LANES) {
+        vector half_way[4][6], m[6], y[4];
+        UNROLLED for (int j = 0; j < 6; j++) {
+            UNROLLED for (int i = 0; i < 6; i++)
+                m[i] = *(const vector *)(products + (6 * i + j) * PANEL + lane);
+            from_points(m, y);
+            UNROLLED for (int i = 0; i < 4; i++) half_way[i][j] = y[i];
+        }
+        for (int i = 0; i < lines; i++) {
+            from_points(half_way[i], y);
+            UNROLLED for (int j = 0; j < 4; j++) {
+                count at = (corner + i * layer.out_width + j) * layer.outputs;
+                if (j < columns) finish(&layer, y[j], at, channel + lane);
+            }
+        }
+    }
+}
+
+#define MOST_TILES 48
+/* A little more than is needed, so that tiles do not compete for the same places in the cache. */
+#define PRODUCTS_OF_A_TILE ((POINTS + 1) * PANEL)
+
+static void winograd_share(const Layer layer, count first, count tiles, const float *zeros,
+                           float *at_points, count step, float *products) {
+    Tile places[2 * MOST_TILES];
+    for (count tile = 0; tile < tiles; tile++) {
+        places[tile] = tile_at(&layer, first + tile);
+        tile_in(layer, places[tile], zeros, at_points + tile * layer.inputs, step);
+    }
+    const float *panel = layer.weights;
+    for (count channel = 0; channel < layer.outputs; channel += PANEL) {
+        for (int point = 0; point < POINTS; point++, panel += layer.inputs * PANEL) {
+            for (count tile = 0; tile < tiles; tile += ROWS) {
+                const float *patches[ROWS];
+                vector sums[ROWS][VECTORS];
+                UNROLLED for (int row = 0; row < ROWS; row++)
+                    patches[row] = at_points + point * step + (tile + row) * layer.inputs;
+                multiply(patches, 1, layer.inputs, 0, panel, 1, sums);
+                float *to = products + tile * PRODUCTS_OF_A_TILE + point * PANEL;
+                UNROLLED for (int row = 0; row < ROWS; row++, to += PRODUCTS_OF_A_TILE)
+                    UNROLLED for (int v = 0; v < VECTORS; v++) ((vector *)to)[v] = sums[row][v];
+            }
+        }
+        for (count tile = 0; tile < tiles; tile++)
+            tile_out(layer, places[tile], products + tile * PRODUCTS_OF_A_TILE, channel);
+    }
+}
+
+/* `weights` is [outputs / PANEL][POINTS][inputs][PANEL], and PANEL divides `inputs` too.
+ * Returns 1 if memory ran out.
+ */
+int winograd(const Layer *layer) {
+    count tiles = layer->images * ((layer->out_height + 3) / 4) * ((layer->out_width + 3) / 4);
+    /* Wide layers have many weights to fetch, which more tiles must share. */
+    count wanted = MIN(MOST_TILES, MAX(ROWS, layer->inputs * 3 / 8));
+    count share = share_of(tiles, wanted, layer->threads);
+    count step = share * layer->inputs + PANEL;
+    count floats = layer->inputs + POINTS * step + share * PRODUCTS_OF_A_TILE;
+    int failed = 0;
+#pragma omp parallel num_threads(layer->threads) reduction(| : failed)
+    {
+        float *room = calloc(floats + PANEL, sizeof(float));
+        float *zeros = (float *)(((uintptr_t)room + 63) / 64 * 64);
+        float *at_points = zeros + layer->inputs, *products = at_points + POINTS * step;
+        failed = !room;
+#pragma omp for
+        for (count first = 0; first < tiles; first += share)
+            if (room)
+                winograd_share(*layer, first, MIN(share, tiles - first), zeros, at_points, step,
+                               products);
+        free(room);
+    }
+    return failed;
+}

@@ -1,0 +1,119 @@
+"""Folded layers that run in our compiled kernels. What those do not cover is left to torch.
+
+The kernels trust the sizes that they are given, so each layer first makes sure of them.
+"""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from raycert.sampling.rewrites import compiled
+from raycert.sampling.rewrites.compiled import FAR, NEAR, PANEL
+from raycert.sampling.rewrites.layers import Activation, FoldedLinear, OneDnnConv
+
+_MOST_WINOGRAD_PAIRS = 512 * 512  # of channels, since its weights take four times the memory
+
+
+class NativeConv(OneDnnConv):
+    def _fused(self, x: Tensor, residual: Tensor | None) -> Tensor:
+        shape = self.output_shape(x)
+        fits = x.shape[1] == self.weight.shape[1] and min(shape) > 0
+        if not (fits and self._suits_kernels and _are_plain(x, residual)):
+            return super()._fused(x, residual)
+        down, across = self.padding
+        if (down or across) and not self._suits_winograd:
+            x = functional.pad(x, (across, across, down, down))
+        x = x.contiguous(memory_format=torch.channels_last)
+        if residual is not None:
+            residual = residual.contiguous(memory_format=torch.channels_last)
+        if residual is not None and self.owns_residual:
+            y = residual
+        else:
+            y = torch.empty(shape, dtype=x.dtype, memory_format=torch.channels_last)
+
+        images, inputs, *sides = x.shape
+        compiled.run(
+            "winograd" if self._suits_winograd else "direct",
+            (x, self._panels, self.bias.contiguous(), residual, y),
+            (images, *sides, inputs, *shape[2:], self.channels, *self.kernel, self.stride[0], down),
+            "relu" if self.relu else None,
+        )
+        return y
+
+    @cached_property
+    def _suits_kernels(self) -> bool:
+        return (
+            _suit_panels(self.weight, self.bias)
+            and self.groups == 1
+            and self.dilation == [1, 1]
+            and self.stride[0] == self.stride[1]
+            and min(self.padding) >= 0
+        )
+
+    @cached_property
+    def _suits_winograd(self) -> bool:
+        inputs = self.weight.shape[1]
+        return (
+            self.kernel == [3, 3]
+            and self.stride == [1, 1]
+            and self.padding[0] == self.padding[1]
+            and inputs % PANEL == 0
+            and inputs * self.channels <= _MOST_WINOGRAD_PAIRS
+        )
+
+    @cached_property
+    def _panels(self) -> Tensor:
+        return compiled.in_panels(_at_points(self.weight) if self._suits_winograd else self.weight)
+
+
+class NativeLinear(FoldedLinear):
+    def _fused(self, x: Tensor, residual: Tensor | None, activation: Activation | None) -> Tensor:
+        outputs, inputs = self.weight.shape
+        fits = x.shape[-1:] == (inputs,) and x.numel() > 0
+        if not (fits and _suit_panels(self.weight, self.bias) and _are_plain(x, residual)):
+            return super()._fused(x, residual, activation)
+        if residual is not None:
+            residual = residual.contiguous()
+        y = x.new_empty(self.output_shape(x))
+        # Each row is an image of one pixel.
+        compiled.run(
+            "direct",
+            (x.contiguous(), self._panels, self.bias.contiguous(), residual, y),
+            (x.numel() // inputs, 1, 1, inputs, 1, 1, outputs, 1, 1, 1, 0),
+            activation,
+        )
+        return y
+
+    @cached_property
+    def _panels(self) -> Tensor:
+        return compiled.in_panels(self.weight[:, :, None, None])
+
+
+def _are_plain(*tensors: Tensor | None) -> bool:
+    """Whether each is float32 values in the host's memory, and nothing more."""
+    return all(
+        type(tensor) is Tensor
+        and tensor.dtype == torch.float32
+        and tensor.layout == torch.strided
+        and tensor.is_cpu
+        and not tensor.is_neg()
+        for tensor in tensors
+        if tensor is not None
+    )
+
+
+def _suit_panels(weight: Tensor, bias: Tensor) -> bool:
+    is_whole = weight.numel() > 0 and len(weight) % PANEL == 0 and bias.shape == weight.shape[:1]
+    return is_whole and _are_plain(weight, bias)
+
+
+def _at_points(weight: Tensor) -> Tensor:
+    """3 x 3 weights as polynomials, at Winograd's 6 x 6 points, with Lagrange's denominators."""
+    points = torch.tensor([0, NEAR, -NEAR, FAR, -FAR], dtype=torch.float64)
+    denominators = (points[:, None] - points).fill_diagonal_(1).prod(1, keepdim=True)
+    finite = points[:, None] ** torch.arange(3) / denominators
+    values = torch.cat([finite, finite.new_tensor([[0, 0, 1]])])  # the last is at infinity
+    both_ways = weight.flatten(2).double() @ torch.kron(values, values).T
+    return both_ways.float().unflatten(2, (6, 6))
