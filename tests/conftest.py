@@ -1,6 +1,7 @@
 import gc
 import os
 import random
+import uuid
 
 import pytest
 from hypothesis import settings
@@ -45,6 +46,12 @@ def seeded_secrets(request, monkeypatch):
     """Served noise is secret by default, which would make tests fail now and then."""
     if not request.node.get_closest_marker("unseeded"):
         monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)
+
+
+@pytest.fixture(autouse=True)
+def fresh_experience(monkeypatch, tmp_path_factory):
+    """Tuning keeps its results in torch's cache, where no test may find another's."""
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path_factory.getbasetemp() / uuid.uuid4().hex))
 
 
 @pytest.fixture(scope="session")

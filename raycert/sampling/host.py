@@ -4,6 +4,7 @@ import torch
 
 from raycert import usercode
 from raycert.errors import InputError
+from raycert.sampling.crashes import Crashes
 from raycert.sampling.torch_state import chosen_device
 from raycert.sampling.worker import Worker
 from raycert.sweep.sweep import Resources
@@ -11,7 +12,13 @@ from raycert.work import Answer, CellError, Job, Lost
 
 
 class Host:
-    def __init__(self, gpus: float | None, threads: int | None, resources: Resources) -> None:
+    def __init__(
+        self,
+        gpus: float | None,
+        threads: int | None,
+        resources: Resources,
+        crashes: Crashes | None = None,
+    ) -> None:
         """With `gpus` None, a GPU is used if there is one."""
         device = chosen_device(gpus).type
         if gpus and device != "cuda":
@@ -19,7 +26,7 @@ class Host:
                 f"'gpus_per_worker' is {gpus:g}, but torch {torch.__version__} finds no CUDA "
                 "device: remove that key to use the CPU, or check the driver and the torch build"
             )
-        self._worker = Worker(device, resources.batch_size, resources.tuning)
+        self._worker = Worker(device, resources.batch_size, resources.tuning, crashes)
         self._threads = threads
 
     def run(self, job: Job) -> Answer | CellError | Lost:

@@ -22,7 +22,7 @@ from raycert.sampling.noise import perturbation_of, perturbed
 from raycert.sampling.rounding import CLOSE, gap
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import is_out_of_memory
-from raycert.sampling.voting import NON_FINITE, votes_of
+from raycert.sampling.winners import NON_FINITE, votes_of
 from raycert.work import CellError, Piece, Preflight, block_rows
 
 _DRAWS = 256  # noisy inputs in all, or one for each example if that is more
@@ -348,6 +348,8 @@ def _notes(sampler: Sampler) -> Iterator[str]:
         )
     elif setback := sampler.engine.setback:
         yield f"the model runs as built, with the same votes, because the speed-up {setback}"
+    if advice := sampler.engine.advice:
+        yield advice
 
 
 def draws_per_second(sampler: Sampler, x: Tensor, measure: Measure, draws_ahead: int) -> float:

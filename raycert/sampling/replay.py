@@ -16,7 +16,7 @@ from raycert.sampling.inputs import Read
 from raycert.sampling.noise import FRESH_SEEDS, perturbation_of
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.trials import Trial, spot_checks, whole_checks
-from raycert.sampling.voting import NON_FINITE
+from raycert.sampling.winners import NON_FINITE
 from raycert.work import Piece, Replay, block_rows
 
 # Moved votes that pass unexplained. Rounding on other hardware may reverse a rare one.

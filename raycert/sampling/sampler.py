@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from raycert.maths.measures import Measure
 from raycert.sampling.copying import copy_of
+from raycert.sampling.crashes import Crashes
 from raycert.sampling.inputs import Input, Read, checking, read_ahead
 from raycert.sampling.noise import VoteNoise, perturbed
 from raycert.sampling.rounding import ROUNDING_STEPS
@@ -23,8 +24,9 @@ from raycert.sampling.torch_state import (
     is_out_of_memory,
     seeded,
 )
-from raycert.sampling.tuning import Engine, Experience, Tuner
-from raycert.sampling.voting import NON_FINITE, Referee, VoteCounter, votes_of
+from raycert.sampling.tuning import Engine, Tuner
+from raycert.sampling.voting import Referee, VoteCounter
+from raycert.sampling.winners import NON_FINITE, votes_of
 from raycert.sweep.model import Arithmetic, Precision
 from raycert.sweep.sweep import Tuning
 from raycert.work import CellError, Piece, Sampled, Tally
@@ -40,7 +42,6 @@ class Sampler:
     It works on a copy in eval mode, or on the module itself if `copy` is false.
     Under a reduced precision it keeps to one `arithmetic`, which it chooses if none is given.
     In int8 the votes are those of the module `int8`, and the other is only the `reference`.
-    Samplers that share an `experience` time each architecture only once.
     Torch's global state is as it was after every call.
     """
 
@@ -56,7 +57,7 @@ class Sampler:
         batch_size: int | None = None,
         tuning: Tuning = "safe",
         copy: bool = True,
-        experience: Experience | None = None,
+        crashes: Crashes | None = None,
     ) -> None:
         self.device = torch.empty(0, device=device).device  # with the GPU's index filled in
         on_gpu = self.device.type == "cuda"
@@ -75,14 +76,13 @@ class Sampler:
         voter = self.module if int8 is None else int8
         self._referee = Referee(voter)
         self._most_reference_rows = sys.maxsize
-        architecture = repr(self.module), self.shape, precision
         self._tuner = Tuner(
             voter,
-            self.dim,
+            self.shape,
             self.device,
-            HALF_TYPES.get(precision, torch.float32),
+            precision,
             batch_size,
-            {} if experience is None else experience.setdefault(architecture, {}),
+            crashes or Crashes(),
             is_reduced=self._is_reduced,
             arithmetic=arithmetic,
             tuning=tuning,

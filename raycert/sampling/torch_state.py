@@ -1,7 +1,7 @@
 """Torch's devices, and its global switches, which are set for a while and then put back."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -23,6 +23,7 @@ def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
         wanted = "ieee"
     half = HALF_TYPES.get(precision)
     with ExitStack() as stack:
+        stack.enter_context(_older_switches(wanted == "tf32", device))
         for operation in operations:
             # "none" is full precision too.
             if operation.fp32_precision.replace("none", "ieee") != wanted:
@@ -31,6 +32,34 @@ def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
             torch.autocast(device.type, half, enabled=half is not None, cache_enabled=False)
         )
         yield
+
+
+@contextmanager
+def _older_switches(uses_tf32: bool, device: torch.device) -> Iterator[None]:
+    """Models still read these, and torch raises if they disagree with `fp32_precision`."""
+    backends: Any = torch.backends
+    newer = (backends.cuda.matmul, backends.mkldnn.matmul, backends.cudnn.conv, backends.cudnn.rnn)
+    with ExitStack() as stack:
+        # Setting an older switch also sets newer ones, so those are put back last.
+        stack.callback(_put_back, [(operation, operation.fp32_precision) for operation in newer])
+        with suppress(RuntimeError):  # the process had already made them disagree
+            before, wanted = (
+                torch.get_float32_matmul_precision(),
+                "high" if uses_tf32 else "highest",
+            )
+            if before != wanted:
+                stack.callback(torch.set_float32_matmul_precision, before)
+                torch.set_float32_matmul_precision(wanted)
+        with suppress(RuntimeError):
+            if device.type == "cuda" and backends.cudnn.allow_tf32 != uses_tf32:
+                stack.enter_context(assigned(backends.cudnn, "allow_tf32", uses_tf32))
+        yield
+
+
+def _put_back(precisions: list[tuple[Any, str]]) -> None:
+    for operation, precision in precisions:
+        if operation.fp32_precision != precision:
+            operation.fp32_precision = precision
 
 
 @contextmanager
@@ -68,7 +97,7 @@ def one_thread() -> Iterator[None]:
 
 def is_out_of_memory(error: BaseException) -> bool:
     # The CPU's allocator, cuDNN and cuBLAS raise a plain RuntimeError.
-    signs = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
+    signs = ("out of memory", "can't allocate memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
         sign in str(error) for sign in signs
     )

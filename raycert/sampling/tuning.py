@@ -2,17 +2,17 @@
 
 import logging
 import math
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from raycert import usercode
+from raycert.sampling.crashes import Crashes
+from raycert.sampling.experience import Experience, Result
 from raycert.sampling.rewrites.catalogue import (
     AS_BUILT,
     FIRST_FOLDED,
@@ -24,8 +24,10 @@ from raycert.sampling.rewrites.catalogue import (
     in_same_arithmetic,
 )
 from raycert.sampling.rewrites.check import Check
-from raycert.sampling.torch_state import is_out_of_memory
-from raycert.sweep.model import Arithmetic
+from raycert.sampling.rewrites.compiled import NoCompiler
+from raycert.sampling.timing import GAIN, HOPELESS, Pace, climb, rate_of, tiled
+from raycert.sampling.torch_state import HALF_TYPES, is_out_of_memory
+from raycert.sweep.model import Arithmetic, Precision
 from raycert.sweep.sweep import Tuning
 from raycert.work import CellError
 
@@ -36,17 +38,6 @@ _LARGEST_BATCH = 2**14
 _MOST_SHORT_ROWS, _MOST_VALUES_OF_SHORT_ROWS = 2**16, 2**23
 _FEWEST_DRAWS = 500  # checking and timing a rewrite takes about a hundred
 _SEARCH_SHARE = 0.05  # of the work ahead, for each search of a batch size
-_GAIN = 1.02  # a smaller one is noise
-_HOPELESS = 0.7  # of the best rate
-
-
-class Pace(NamedTuple):
-    batch_size: int
-    draws_per_second: float
-
-
-# For each architecture, the best pace of each rewrite that was tried on it.
-Experience = dict[object, dict[str, Pace]]
 
 
 @dataclass(frozen=True)
@@ -57,6 +48,7 @@ class Engine:
     forward: Forward
     pace: Pace
     setback: str | None = None  # why a rewrite that might have been faster is not in use
+    advice: str | None = None  # what the user could install to make it faster
 
     @property
     def is_rewritten(self) -> bool:
@@ -76,11 +68,11 @@ class Tuner:
     def __init__(
         self,
         module: nn.Module,
-        d: int,
+        shape: tuple[int, ...],
         device: torch.device,
-        dtype: torch.dtype,
+        precision: Precision,
         batch_size: int | None,
-        known: dict[str, Pace],
+        crashes: Crashes,
         *,
         is_reduced: bool,
         arithmetic: Arithmetic | None,
@@ -91,13 +83,20 @@ class Tuner:
         self._must_settle_arithmetic = is_reduced
         self._device = device
         self._module = module
-        self._dtype = dtype
+        self._dtype = HALF_TYPES.get(precision, torch.float32)
+        self._settings = shape, precision, batch_size
+        self._crashes = crashes
+        d = math.prod(shape)
         self._searches = batch_size is None
         short_rows = min(_MOST_SHORT_ROWS, _MOST_VALUES_OF_SHORT_ROWS // d)
         self._largest = batch_size or max(_LARGEST_BATCH, short_rows)
-        self._known = known
+        self._experience: Experience | None = None
+        self._known: dict[str, Result] = {}
+        self._has_shrunk = False
+        self._untuned_rate = 0.0
         self._all: Sequence[Rewrite] = allowed(REWRITES.get(device.type, ()), tuning)
         self._setback: str | None = None
+        self._advice: str | None = None
         self._first = AS_BUILT.name, AS_BUILT.bind(module, torch.empty(0))
         # A first guess: what stays in a core's cache, or fills a GPU.
         rows = (2**17 if device.type == "cpu" else 2**23) // d
@@ -112,29 +111,49 @@ class Tuner:
             self._settle_arithmetic(noisy)
         if not self._rate:
             size, forward = self.engine.pace.batch_size, self.engine.forward
-            rate = _rate(forward, _tiled(noisy, min(size, max(draws_ahead, len(noisy)))), 0)
-            self.engine = Engine(self.engine.name, forward, Pace(size, rate))
+            batch = tiled(noisy, min(size, max(draws_ahead, len(noisy))))
+            self._untuned_rate = rate_of(forward, batch, 0)
+            self.engine = Engine(self.engine.name, forward, Pace(size, self._untuned_rate))
         if self.has_more_to_try(draws_ahead):
-            self._try_all(noisy, draws_ahead)
-        if not self.engine.is_rewritten:
-            self.engine = replace(self.engine, setback=self._setback)
+            self._try_all_with_experience(noisy, draws_ahead)
+        setback = None if self.engine.is_rewritten else self._setback
+        self.engine = replace(self.engine, setback=setback, advice=self._advice)
 
-    def _try_all(self, noisy: Tensor, draws_ahead: int) -> None:
+    def _try_all_with_experience(self, noisy: Tensor, draws_ahead: int) -> None:
+        if self._experience is None:
+            untuned, _ = self._first
+            self._experience = Experience(self._module, self._device, *self._settings, untuned)
+            self._known = {} if self._has_shrunk else self._experience.recall(draws_ahead)
+        before = dict(self._known)
+        self._try_all(noisy, draws_ahead, self._experience.key)
+        # What was measured while memory was short would hold later runs back.
+        if self._known != before and not self._has_shrunk:
+            self._experience.keep(self._known, draws_ahead)
+
+    def _try_all(self, noisy: Tensor, draws_ahead: int, architecture: str) -> None:
         check = Check(self._module, noisy)
-        unknown = Pace(0, 0.0)
-        self._untried.sort(key=lambda each: -self._known.get(each.name, unknown).draws_per_second)
+        gains = {name: result.gain for name, result in self._known.items()}
+        self._untried.sort(key=lambda each: -gains.get(each.name, 0.0))
         for rewrite in self._untried.copy():
             # The model as built is right at any batch size, whatever a check can tell.
-            if self._repays(rewrite, draws_ahead) and (check.can_tell or rewrite is AS_BUILT):
-                self._untried.remove(rewrite)
-                self._try(rewrite, noisy, check, draws_ahead / self._rate)
+            if not (self._repays(rewrite, draws_ahead) and (check.can_tell or rewrite is AS_BUILT)):
+                continue
+            self._untried.remove(rewrite)
+            trial = f"{architecture} {rewrite.name}"
+            if self._crashes.has_crashed(trial):
+                self._set_back(rewrite, "ended an earlier worker")
+                continue
+            self._crashes.note(trial)
+            self._try(rewrite, noisy, check, draws_ahead / self._rate)
+            noisy.sum().item()  # after some errors, a GPU refuses all work until the process ends
+            self._crashes.note(None)
 
     def shrink(self) -> bool:
         """Halve the batch for good, if it can be halved, and tune again within that."""
         if self.engine.pace.batch_size == 1:
             return False
         self._largest = self.engine.pace.batch_size // 2
-        self._known.clear()
+        self._known, self._has_shrunk = {}, True
         self._restart(self._largest)
         return True
 
@@ -186,26 +205,36 @@ class Tuner:
 
     def _try(self, rewrite: Rewrite, noisy: Tensor, check: Check, seconds_ahead: float) -> None:
         known = self._known.get(rewrite.name)
-        if known and known.draws_per_second <= self._rate:
+        if known and known.gain * self._untuned_rate <= GAIN * self._rate:
             return
         try:
             with warnings.catch_warnings(action="ignore"):
                 bind = partial(rewrite.bind, rewrite.build(self._module, self._dtype, noisy))
-                pace = known or self._measure(rewrite, bind, noisy, seconds_ahead)
+                if known:
+                    size = min(known.batch_size, self._largest)
+                    pace = Pace(size, known.gain * self._untuned_rate)
+                else:
+                    pace = self._measure(rewrite, bind, noisy, seconds_ahead)
+                    self._learn(rewrite, pace)
                 log.debug("%s: %s", rewrite.name, pace)
-                self._known[rewrite.name] = pace
-                if pace.draws_per_second <= _GAIN * self._rate:
+                if pace.draws_per_second <= GAIN * self._rate:
                     return
-                engine = Engine(rewrite.name, bind(_tiled(noisy, pace.batch_size)), pace)
+                engine = Engine(rewrite.name, bind(tiled(noisy, pace.batch_size)), pace)
                 passes = check.passes if engine.is_rewritten else check.agrees
                 if not passes(engine.forward, pace.batch_size):
                     self._set_back(rewrite, "gave other logits than the model")
                 elif known or self._wins_rematch(engine, noisy):
                     self.engine = engine
                 else:
-                    self._known[rewrite.name] = Pace(pace.batch_size, 0.0)
+                    self._learn(rewrite, Pace(pace.batch_size, 0.0))
+        except NoCompiler as error:
+            self._advice = f"compiled kernels would probably run this model faster, but {error}"
         except Exception as error:  # tracers and compilers refuse a model in any number of ways
             self._failed(rewrite, error)
+
+    def _learn(self, rewrite: Rewrite, pace: Pace) -> None:
+        gain = pace.draws_per_second / self._untuned_rate
+        self._known[rewrite.name] = Result(batch_size=pace.batch_size, gain=gain)
 
     def _failed(self, rewrite: Rewrite, error: Exception) -> None:
         if not isinstance(error, NothingToFold):
@@ -222,11 +251,9 @@ class Tuner:
         """Time both in turns, unless the lead is too wide to come from a busy moment."""
         if engine.pace.draws_per_second > 2 * self._rate:
             return True
-        rivals = [
-            (one.forward, _tiled(noisy, one.pace.batch_size)) for one in (engine, self.engine)
-        ]
-        rounds = [[_rate(*rival, 0) for rival in rivals] for _ in range(3)]
-        return sum(new > _GAIN * old for new, old in rounds) >= 2
+        rivals = [(one.forward, tiled(noisy, one.pace.batch_size)) for one in (engine, self.engine)]
+        rounds = [[rate_of(*rival, 0) for rival in rivals] for _ in range(3)]
+        return sum(new > GAIN * old for new, old in rounds) >= 2
 
     def _measure(
         self,
@@ -236,52 +263,16 @@ class Tuner:
         seconds_ahead: float,
     ) -> Pace:
         def pace_at(size: int) -> Pace:
-            batch = _tiled(noisy, size)
+            batch = tiled(noisy, size)
             try:
-                return Pace(size, _rate(bind(batch), batch, min(0.1, seconds_ahead / 200)))
+                return Pace(size, rate_of(bind(batch), batch, min(0.1, seconds_ahead / 200)))
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
                 return Pace(size, 0.0)
 
         start = pace_at(self.engine.pace.batch_size)
-        is_hopeless = 0 < start.draws_per_second < _HOPELESS * self._rate
+        is_hopeless = 0 < start.draws_per_second < HOPELESS * self._rate
         if is_hopeless or not (self._searches and rewrite.any_batch_size):
             return start
-        return _climb(pace_at, start, self._largest, _SEARCH_SHARE * seconds_ahead)
-
-
-def _climb(pace_at: Callable[[int], Pace], start: Pace, largest: int, seconds: float) -> Pace:
-    """Double the batch, or failing that halve it, for as long as that gains and time remains."""
-    best, deadline = start, time.perf_counter() + seconds
-    # On a busy machine the best of many short passes flatters a small batch. So a larger one needs
-    # less of a gain, and one bad timing does not end the way up.
-    for factor, gain, patience in ((2, _GAIN, 2), (0.5, 1.15, 1)):
-        size, misses = start.batch_size, 0
-        while 2 <= size * factor <= largest and time.perf_counter() < deadline:
-            size = int(size * factor)
-            pace = pace_at(size)
-            if pace.draws_per_second > gain * best.draws_per_second:
-                best, misses = pace, 0
-                continue
-            misses += 1
-            is_hopeless = pace.draws_per_second < _HOPELESS * best.draws_per_second
-            if is_hopeless or misses == patience:
-                break
-        if best != start:
-            break
-    return best
-
-
-def _rate(forward: Forward, batch: Tensor, seconds: float) -> float:
-    """Draws a second in the best of at least two passes, the first of which may be slow."""
-    passes: list[float] = []
-    while len(passes) < 2 or math.fsum(passes[1:]) < seconds:
-        began = time.perf_counter()
-        forward(batch)[0, 0].item()  # waits for the device
-        passes.append(time.perf_counter() - began)
-    return len(batch) / min(passes)
-
-
-def _tiled(noisy: Tensor, rows: int) -> Tensor:
-    return noisy[torch.arange(rows, device=noisy.device) % len(noisy)]
+        return climb(pace_at, start, self._largest, _SEARCH_SHARE * seconds_ahead)

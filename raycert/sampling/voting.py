@@ -9,16 +9,10 @@ from torch import Tensor
 from raycert.sampling.perturbations import Perturbation
 from raycert.sampling.rounding import close_calls
 from raycert.sampling.torch_state import one_thread
-
-NON_FINITE = -1  # the vote of a draw with a non-finite logit
+from raycert.sampling.winners import NON_FINITE, votes_and_contenders, votes_of
 
 _MOST_UNCOUNTED = 2**16  # votes that the device holds between counts
 _REPEATS_TO_TRUST = 16  # close calls in which a model repeats its logits, bit for bit
-
-
-def votes_of(logits: Tensor) -> Tensor:
-    """Each row's class, the lowest among equals, or `NON_FINITE`."""
-    return logits.argmax(1).where(logits.isfinite().all(1), NON_FINITE)
 
 
 class Referee:
@@ -36,11 +30,14 @@ class Referee:
         self._has_varied = False
 
     def votes(self, batch: Tensor, logits: Tensor, *, is_rewritten: bool) -> Tensor:
-        votes = votes_of(logits)
-        rows = close_calls(logits)
+        votes, contenders = votes_and_contenders(logits)
+        if is_rewritten and (votes == NON_FINITE).any():
+            # A rewrite may overflow, or spread a NaN, where the model itself does not.
+            return self.votes(batch, self._module(batch.clone()), is_rewritten=False)
+        rows = close_calls(contenders)
         if not rows:
             return votes
-        first, second = logits[rows].topk(2).values.unbind(1)
+        first, second = contenders[rows].topk(2).values.unbind(1)
         for row, is_exact in zip(rows, (first == second).tolist(), strict=True):
             is_trusted = self._repeats[is_exact] >= _REPEATS_TO_TRUST and not self._has_varied
             if is_trusted and not is_rewritten:

@@ -13,6 +13,7 @@ from raycert.data import Examples, open_dataset
 from raycert.errors import InputError
 from raycert.sampling import identify, precisions
 from raycert.sampling.calibrating import int8_model
+from raycert.sampling.crashes import Crashes
 from raycert.sampling.inputs import Read
 from raycert.sampling.models import Classifier, load_classifier, state_digest
 from raycert.sampling.models.int8.running import as_module
@@ -20,7 +21,6 @@ from raycert.sampling.preflight import preflight
 from raycert.sampling.replay import Replayer, spot_check
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import seeded
-from raycert.sampling.tuning import Experience
 from raycert.sweep import named_files
 from raycert.sweep.behaviour import Fingerprint, has_changed
 from raycert.sweep.cells import Cell
@@ -60,11 +60,17 @@ class _Held:
 class Worker:
     """Runs jobs on "cpu" or "cuda". Without a `batch_size` it finds one by measurement."""
 
-    def __init__(self, device: str, batch_size: int | None, tuning: Tuning = "safe") -> None:
+    def __init__(
+        self,
+        device: str,
+        batch_size: int | None,
+        tuning: Tuning = "safe",
+        crashes: Crashes | None = None,
+    ) -> None:
         self._device = device
         self._batch_size = batch_size
         self._tuning = tuning
-        self._experience: Experience = {}
+        self._crashes = crashes
         self._held: _Held | None = None
         self._dataset: tuple[Dataset, Examples] | None = None
 
@@ -152,7 +158,7 @@ class Worker:
             batch_size=self._batch_size,
             tuning=self._tuning,
             copy=False,
-            experience=self._experience,
+            crashes=self._crashes,
         )
 
 

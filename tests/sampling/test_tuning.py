@@ -3,6 +3,8 @@
 A pretend clock stands in for the real one, and each pretend rewrite says what its passes cost.
 """
 
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,11 +12,13 @@ import pytest
 import torch
 
 from raycert.maths.measures import Gaussian
-from raycert.sampling import tuning
-from raycert.sampling.rewrites.catalogue import AS_BUILT, REWRITES, Rewrite
+from raycert.sampling import timing, tuning
+from raycert.sampling.crashes import Crashes
+from raycert.sampling.rewrites.catalogue import AS_BUILT, REWRITES, Rewrite, allowed
 from raycert.sampling.rewrites.check import Check
 from raycert.sampling.sampler import Sampler
 from raycert.sampling.torch_state import HALF_TYPES, computing_in
+from raycert.sweep.sweep import Resources
 from raycert.work import Piece
 from tests.sampling.toys import Function, Residual, on_each_device, randomized, reader, votes
 
@@ -26,7 +30,7 @@ D = 2**11  # so that the first batch has 64 rows
 def bench(monkeypatch):
     class Bench:
         def __init__(self):
-            self.now, self.built = 0.0, []
+            self.now, self.waited, self.built = 0.0, 0.0, []
 
         def costing(self, seconds, function=lambda x: x):
             def forward(x):
@@ -35,9 +39,13 @@ def bench(monkeypatch):
 
             return forward
 
-        def offer(self, **forwards):
+        def offer(self, unproven=(), **forwards):
             def rewrite(name, forward):
-                return Rewrite(name, 10, lambda *_: self.built.append(name) or forward)
+                def build(*_):
+                    self.built.append(name)
+                    return forward
+
+                return Rewrite(name, 10, build, is_proven=name not in unproven)
 
             monkeypatch.setitem(REWRITES, "cpu", [rewrite(*item) for item in forwards.items()])
 
@@ -48,7 +56,8 @@ def bench(monkeypatch):
             return sampler
 
     bench = Bench()
-    monkeypatch.setattr(tuning, "time", SimpleNamespace(perf_counter=lambda: bench.now))
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: bench.now))
+    monkeypatch.setattr(timing, "_nanoseconds_waited", lambda: round(bench.waited * 1e9))
     return bench
 
 
@@ -162,18 +171,117 @@ def test_the_search_stops_short_of_a_batch_that_does_not_fit(bench):
 
 def test_a_second_checkpoint_is_checked_but_not_timed(bench):
     bench.offer(fair=bench.costing(lambda rows: 7e-4 * rows), quick=bench.costing(quick))
-    experience = {}
-    bench.tuned(experience=experience)
+    bench.tuned()
     first, bench.now, bench.built = bench.now, 0, []
-    assert bench.tuned(experience=experience).engine.name == "quick"
+    assert bench.tuned().engine.name == "quick"
     assert bench.built == ["quick"]
     assert bench.now < first / 3
-    assert bench.tuned(function=torch.neg, experience=experience).engine.name == "as built"
+    assert bench.tuned(function=torch.neg).engine.name == "as built"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda patch: {"batch_size": 8},
+        lambda patch: {"draws_ahead": 10**9},
+        lambda patch: patch.setattr(torch, "__version__", "9.0"),
+        lambda patch: patch.setattr(torch, "get_num_threads", lambda: 99),
+        lambda patch: patch.setattr(Function, "extra_repr", lambda _: "wider"),
+    ],
+    ids=["batch size", "a far longer run", "torch", "threads", "architecture"],
+)
+def test_it_is_timed_again_after_a_change(bench, monkeypatch, change):
+    bench.offer(slow=bench.costing(lambda rows: 2e-3 * rows))
+    for _ in range(2):
+        bench.tuned()
+    assert bench.built == ["slow"]
+    bench.tuned(**change(monkeypatch) or {})
+    assert bench.built == ["slow", "slow"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda text: text[:20], lambda text: text.replace('"batch_size":64', '"batch_size":0')],
+)
+def test_a_damaged_record_is_measured_again(bench, damage):
+    bench.offer(quick=bench.costing(quick))
+    expected = bench.tuned().engine.pace
+    [file] = Path(torch.hub.get_dir()).rglob("*.json")
+    whole = file.read_text()
+    file.write_text(damage(whole))
+    assert file.read_text() != whole
+    assert bench.tuned().engine.pace == pytest.approx(expected)
+
+
+def test_a_cache_that_cannot_be_written_costs_nothing_else(bench, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "file"))
+    bench.offer(quick=bench.costing(quick))
+    assert bench.tuned().engine.name == "quick"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells the time spent waiting")
+def test_waiting_for_a_core_is_not_held_against_a_rewrite(bench):
+    def waits(x):
+        bench.now += 1
+        bench.waited += 1
+        return x
+
+    bench.offer(unlucky=bench.costing(quick, waits))
+    assert bench.tuned().engine.name == "unlucky"
+
+
+@pytest.mark.parametrize(
+    ("setting", "name"), [("off", "as built"), ("safe", "fair"), ("all", "quick")]
+)
+def test_the_sweep_says_which_rewrites_may_be_tried(bench, setting, name):
+    fair = bench.costing(lambda rows: 7e-4 * rows)
+    bench.offer(fair=fair, quick=bench.costing(quick), unproven=["quick"])
+    assert bench.tuned(tuning=setting).engine.name == name
+
+
+def test_by_default_a_gpu_gets_only_what_has_run_on_one():
+    names = [rewrite.name for rewrite in allowed(REWRITES["cuda"], Resources().tuning)]
+    assert names == ["CUDA graph", "folded batch norm, CUDA graph", "as built"]
+
+
+@pytest.mark.parametrize("typed", ["off", "OFF", False])
+def test_off_may_be_typed_as_yaml_allows(typed):
+    assert Resources(tuning=typed).tuning == "off"
+
+
+@pytest.mark.parametrize(("stored", "expected"), [(None, "as_built"), ("folded", "folded")])
+def test_a_cell_keeps_its_arithmetic_with_tuning_off(stored, expected):
+    options = {"precision": "bfloat16", "arithmetic": stored, "tuning": "off"}
+    sampler = Sampler(randomized(Residual()), (3, 8, 8), **options)
+    sampler.tune(torch.rand(192), NOISE, 100)
+    assert (sampler.arithmetic, sampler.engine.is_rewritten) == (expected, expected == "folded")
+
+
+def test_a_rewrite_that_ended_a_worker_is_left_out_by_the_next(bench):
+    class Noted(Crashes):
+        trial, crashed = None, ()
+
+        def has_crashed(self, trial):
+            return trial in self.crashed
+
+        def note(self, trial):
+            self.trial = trial
+
+    def ends(x):
+        raise SystemExit
+
+    crashes = Noted()
+    bench.offer(fatal=ends, quick=bench.costing(quick))
+    with pytest.raises(SystemExit):
+        bench.tuned(crashes=crashes)
+    crashes.crashed = [crashes.trial]
+    assert (bench.tuned(crashes=crashes).engine.name, crashes.trial) == ("quick", None)
 
 
 @pytest.mark.slow
 def test_tuning_and_threads_change_no_vote_on_the_cpu(monkeypatch):
-    monkeypatch.setattr(tuning, "_GAIN", 0)  # every rewrite is kept
+    monkeypatch.setattr(tuning, "GAIN", 0)  # every rewrite is kept
     monkeypatch.setattr(tuning, "_SEARCH_SHARE", 0)
     read = reader(np.random.default_rng(0).random((2, 3, 8, 8)))
     pieces = [Piece(index, 1, 0, 3000) for index in range(2)]
@@ -197,7 +305,7 @@ def test_tuning_and_threads_change_no_vote_on_the_cpu(monkeypatch):
 def test_every_gpu_rewrite_passes_the_check(rewrite, precision):
     model, noisy = randomized(Residual()).cuda(), torch.randn(32, 3, 8, 8, device="cuda")
     with torch.inference_mode(), computing_in(precision, noisy.device):
-        forward = rewrite.build(model, HALF_TYPES.get(precision, torch.float32))
+        forward = rewrite.build(model, HALF_TYPES.get(precision, torch.float32), noisy)
         assert Check(model, noisy[:8]).passes(rewrite.bind(forward, noisy), 32)
 
 

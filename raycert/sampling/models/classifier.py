@@ -73,6 +73,9 @@ class Classifier(nn.Module):
         output = self.network_output(x)
         return tensor_in(output) if self.outputs is None else self.outputs(output)
 
+    def extra_repr(self) -> str:
+        return f"sides={self.sides}"  # tuning tells architectures apart by how they print
+
     def network_output(self, x: Tensor) -> Any:
         if self.clamp is not None:
             x = x.clamp(*self.clamp)

@@ -89,6 +89,7 @@ def _compiled_as_built(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> 
 
 
 AS_BUILT = Rewrite("as built", 5, _unchanged, arithmetic="as_built")
+NATIVE = Rewrite("folded, in compiled kernels", 10, _native)
 _ONEDNN = Rewrite("folded batch norm, fused by oneDNN", 1.5, _onednn)
 _FOLDED = Rewrite("folded batch norm", 30, _folded)
 _COMPILED_AS_BUILT = Rewrite(
@@ -97,7 +98,7 @@ _COMPILED_AS_BUILT = Rewrite(
 
 # The likeliest gain comes first, as each gain shortens the work that must repay the next try.
 REWRITES = {
-    "cpu": (Rewrite("folded, in compiled kernels", 10, _native), _ONEDNN, AS_BUILT, _FOLDED),
+    "cpu": (NATIVE, _ONEDNN, AS_BUILT, _FOLDED),
     "cuda": (
         Rewrite("folded batch norm, cuDNN, CUDA graph", 15, _cudnn, Graph, is_proven=False),
         Rewrite("folded batch norm, Triton, CUDA graph", 60, _triton, Graph, is_proven=False),

@@ -27,7 +27,7 @@ _FLAGS = ("-O2", "-march=native", "-ffp-contract=fast", "-fopenmp", "-shared", "
 
 
 class NoCompiler(Exception):
-    pass
+    """Says why there is no library, and what to install."""
 
 
 class _Layer(ctypes.Structure):
@@ -37,16 +37,11 @@ class _Layer(ctypes.Structure):
     )
 
 
-def compiler() -> list[str] | None:
-    """The command of the C compiler, if there is one."""
-    command = shlex.split(os.environ.get("CC", "")) or ["cc"]
-    return command if shutil.which(command[0]) else None
-
-
 @cache
 def library(*flags: str) -> ctypes.CDLL:
-    if not (command := compiler()):
-        raise NoCompiler
+    command = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    if not shutil.which(command[0]):
+        raise NoCompiler(f"the worker has no C compiler '{command[0]}': install gcc")
     source = Path(__file__).with_name("convolve.c")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         binary = Path(folder, "convolve.so")
@@ -57,13 +52,16 @@ def library(*flags: str) -> ctypes.CDLL:
             errors="replace",
         )
         if ended.returncode:
-            raise RuntimeError(f"{command[0]}: {' '.join(ended.stderr.split())}")
-        return ctypes.CDLL(binary)
+            cause = " ".join(ended.stderr.split())[:200]
+            raise NoCompiler(
+                f"'{command[0]}' failed ({cause}): set CC to a gcc, or a clang with OpenMP"
+            )
+        return ctypes.CDLL(str(binary))
 
 
 def in_panels(weight: Tensor) -> Tensor:
     """From (outputs, inputs, height, width) to the order in which the kernels read weights."""
-    return weight.unflatten(0, (-1, PANEL)).permute(0, 3, 4, 2, 1).contiguous()
+    return torch.unflatten(weight, 0, (-1, PANEL)).permute(0, 3, 4, 2, 1).contiguous()
 
 
 def run(

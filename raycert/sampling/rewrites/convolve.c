@@ -40,7 +40,7 @@ typedef struct {
 } Layer;
 
 /* Keeps a sum in its register. Without this, GCC reorders the steps until they no longer fit. */
-#if defined(__AVX__)
+#if defined(__AVX512F__) || (defined(__AVX__) && LANES < 16)
 #define PIN(sum) __asm__ volatile("" : "+v"(sum))
 #else
 #define PIN(sum)

@@ -79,7 +79,7 @@ def _replace_forward(module: nn.Module, layers: Layers, dtype: torch.dtype) -> N
         module.folded = layers.conv(module, None, False, dtype)
     else:
         return
-    module.forward = module.get_submodule("folded").__call__
+    module.forward = module.get_submodule("folded").__call__  # type: ignore[method-assign]
 
 
 def _has_plain_padding(conv: nn.Conv2d) -> bool:
@@ -114,7 +114,7 @@ def _fold_linear(
     chain = [node]
     inputs = node.all_input_nodes + _join_sum(chain)
     after = _sole_user(chain[-1])
-    activation = after and _activation(after)
+    activation = _activation(after) if after else None
     if after and activation:
         chain.append(after)
     _replace(traced, chain, layer(linear, activation), inputs)

@@ -116,4 +116,4 @@ def _at_points(weight: Tensor) -> Tensor:
     finite = points[:, None] ** torch.arange(3) / denominators
     values = torch.cat([finite, finite.new_tensor([[0, 0, 1]])])  # the last is at infinity
     both_ways = weight.flatten(2).double() @ torch.kron(values, values).T
-    return both_ways.float().unflatten(2, (6, 6))
+    return torch.unflatten(both_ways.float(), 2, (6, 6))

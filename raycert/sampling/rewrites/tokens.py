@@ -29,7 +29,7 @@ def skip_unused_tokens(folded: nn.Module, noisy: Tensor) -> None:
             layer.tokens_in_use = None
             break
     if any(layer.tokens_in_use for layer in layers):
-        with _WatchingNan() as watch:
+        with _WatchingNan() as watch:  # type: ignore[no-untyped-call]
             folded(rows.clone())
         if watch.has_lost_nan:
             for layer in layers:

@@ -11,7 +11,7 @@ from raycert.sampling.identify import behaviour_of
 from raycert.sampling.models.outputs import Outputs
 from raycert.sampling.preflight import preflight
 from raycert.sampling.sampler import Sampler
-from raycert.sampling.voting import NON_FINITE, votes_of
+from raycert.sampling.winners import NON_FINITE, votes_of
 from raycert.sweep.behaviour import has_changed
 from raycert.work import CellError
 from tests.sampling.toys import reader

@@ -10,7 +10,8 @@ from torch import nn
 
 from raycert.sampling.models.architectures import ARCHITECTURES
 from raycert.sampling.rewrites import layers
-from raycert.sampling.rewrites.folding import fold
+from raycert.sampling.rewrites.folding import Layers, fold
+from raycert.sampling.rewrites.native import NativeConv, NativeLinear
 from raycert.sampling.torch_state import computing_in
 from tests.sampling.toys import Residual, randomized
 
@@ -19,6 +20,7 @@ from tests.sampling.toys import Residual, randomized
     params=[
         ("FoldedConv", "cpu", torch.float32),
         ("OneDnnConv", "cpu", torch.float32),
+        ("NativeConv", "cpu", torch.float32),
         pytest.param(("CudnnConv", "cuda", torch.float32), marks=pytest.mark.gpu),
         pytest.param(("TritonConv", "cuda", torch.float16), marks=pytest.mark.gpu),
     ],
@@ -27,21 +29,25 @@ from tests.sampling.toys import Residual, randomized
 def folded(request):
     """Fold a model, hold the result to it, and count the kinds of layer that are left."""
     name, device, dtype = request.param
-    if name == "OneDnnConv" and not torch.backends.mkldnn.is_available():
+    if name in ("OneDnnConv", "NativeConv") and not torch.backends.mkldnn.is_available():
         pytest.skip("this torch has no oneDNN")
     if device == "cuda":
         from raycert.sampling.rewrites import gpu_layers
-    layer = getattr(gpu_layers if device == "cuda" else layers, name)
+    if name == "NativeConv":
+        request.getfixturevalue("compiler")
+        chosen = Layers(NativeConv, NativeLinear)
+    else:
+        chosen = Layers(getattr(gpu_layers if device == "cuda" else layers, name))
 
     def run(model, x):
-        rewritten = fold(deepcopy(model).to(device), layer, dtype)
+        rewritten = fold(deepcopy(model).to(device), chosen, dtype)
         precision = str(dtype).removeprefix("torch.")
         with torch.inference_mode(), computing_in(precision, torch.device(device)):
             got = rewritten(x.to(device, copy=True)).float().cpu()
         expected = model(x.clone())
         tolerance = (1e-5 if dtype == torch.float32 else 1e-2) * expected.nan_to_num().abs().max()
         torch.testing.assert_close(got, expected, rtol=0, atol=float(tolerance), equal_nan=True)
-        return Counter(type(part) for part in rewritten.modules()), layer
+        return Counter(type(part) for part in rewritten.modules()), chosen.conv
 
     return run
 
@@ -49,18 +55,18 @@ def folded(request):
 class Wired(nn.Module):
     """Three convolutions and a norm, joined as a function says."""
 
-    def __init__(self, wiring):
+    def __init__(self, wiring, width=3):
         super().__init__()
-        self.a, self.b, self.c = (nn.Conv2d(3, 3, 3, padding=1) for _ in range(3))
-        self.norm = nn.BatchNorm2d(3)
+        self.a, self.b, self.c = (nn.Conv2d(width, width, 3, padding=1) for _ in range(3))
+        self.norm = nn.BatchNorm2d(width)
         self.wiring = wiring
 
     def forward(self, x):
         return self.wiring(self, x)
 
 
-def images(rows=3, side=8):
-    return torch.randn(rows, 3, side, side, generator=torch.Generator().manual_seed(0))
+def images(rows=3, side=8, channels=3):
+    return torch.randn(rows, channels, side, side, generator=torch.Generator().manual_seed(0))
 
 
 def test_a_resnet_loses_every_norm(folded):
@@ -107,7 +113,7 @@ WIRINGS = {
 
 @pytest.mark.parametrize("wiring", WIRINGS)
 def test_awkward_wirings_keep_their_meaning(wiring, folded):
-    kinds, layer = folded(randomized(Wired(WIRINGS[wiring])), images())
+    kinds, layer = folded(randomized(Wired(WIRINGS[wiring], 16)), images(channels=16))
     assert kinds[layer]
 
 
@@ -146,13 +152,13 @@ def test_a_tensor_made_in_each_call_is_not_shared_between_calls():
         return total
 
     model = randomized(Wired(accumulates))
-    rewritten = fold(model, layers.FoldedConv, torch.float32)
+    rewritten = fold(model, Layers(layers.FoldedConv), torch.float32)
     for _ in range(2):
         torch.testing.assert_close(rewritten(images()), model(images()))
 
 
 def test_a_residual_blocks_sum_and_relu_join_its_convolution():
-    rewritten = fold(torchvision.models.resnet18().eval(), layers.FoldedConv, torch.float32)
+    rewritten = fold(torchvision.models.resnet18().eval(), Layers(layers.FoldedConv), torch.float32)
     calls = [node for node in rewritten.graph.nodes if node.op.startswith("call")]
     assert len(calls) == 20 + len(["maxpool", "avgpool", "flatten", "fc"])
 
@@ -171,7 +177,9 @@ def test_a_model_that_flattens_with_view_is_folded(folded):
 
 
 def test_a_graph_that_fails_prints_nothing(capsys):
-    rewritten = fold(Wired(lambda m, x: m.a(x).view(7)).eval(), layers.FoldedConv, torch.float32)
+    rewritten = fold(
+        Wired(lambda m, x: m.a(x).view(7)).eval(), Layers(layers.FoldedConv), torch.float32
+    )
     with pytest.raises(RuntimeError, match="invalid for input"):
         rewritten(images())
     assert capsys.readouterr().err == ""

@@ -1,0 +1,235 @@
+"""The compiled kernels against float64, and the models that they are put into."""
+
+import random
+from functools import partial
+
+import mpmath
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+from raycert.maths.measures import Gaussian
+from raycert.sampling import tuning
+from raycert.sampling.rewrites import compiled
+from raycert.sampling.rewrites.catalogue import NATIVE, REWRITES
+from raycert.sampling.rewrites.layers import FoldedConv, FoldedLinear
+from raycert.sampling.rewrites.native import NativeConv, NativeLinear
+from raycert.sampling.rounding import CLOSE, gap
+from raycert.sampling.sampler import Sampler
+from raycert.work import Piece
+from tests.sampling.toys import Residual, randomized, reader, votes
+
+pytestmark = pytest.mark.usefixtures("compiler")
+
+
+@pytest.fixture(autouse=True)
+def seeded_inference():
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The names of the kernels that have run."""
+    names, run = [], compiled.run
+    monkeypatch.setattr(compiled, "run", lambda name, *rest: names.append(name) or run(name, *rest))
+    return names
+
+
+@pytest.fixture(params=[1, 3])
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
+
+
+def assert_close(got, expected):
+    tolerance = 1e-5 * float(expected.abs().max())
+    torch.testing.assert_close(got.double(), expected, rtol=0, atol=tolerance)
+
+
+def check_random_convolutions(count):
+    pick = random.Random(0).choice
+    for index in range(count):
+        if index % 2:  # such as Winograd's method covers
+            inputs, kernel, stride, padding = pick([16, 48, 144]), (3, 3), 1, pick([0, 1, 1, 2, 5])
+        else:
+            inputs, kernel = pick([3, 24]), pick([(3, 3), (1, 1), (7, 7), (2, 5)])
+            stride, padding = pick([1, 2, 3]), pick([0, 1, 2, (3, 0)])
+        conv = randomized(nn.Conv2d(inputs, pick([16, 48]), kernel, stride, padding))
+        x = torch.randn(pick([1, 2, 7]), inputs, *(side + pick(range(12)) for side in kernel))
+        layer = NativeConv(conv, None, pick([True, False]), torch.float32)
+        layer.owns_residual = pick([True, False])
+        residual = pick([None, torch.randn(layer.output_shape(x))])
+        expected = conv.double()(x.double()) + (0 if residual is None else residual)
+        assert_close(layer(x, residual), expected.relu() if layer.relu else expected)
+
+
+def test_convolutions_of_any_shape(threads, calls):
+    check_random_convolutions(80)
+    assert calls == ["direct", "winograd"] * 40
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+def test_convolutions_with_the_vectors_of_other_processors(lanes, monkeypatch):
+    monkeypatch.setattr(compiled, "library", partial(compiled.library, f"-DLANES={lanes}"))
+    check_random_convolutions(200)
+
+
+@pytest.mark.parametrize("activation", [None, "relu", "gelu"])
+@pytest.mark.parametrize("shape", [(5,), (1, 40), (203, 7), (2, 3, 50, 130)], ids=str)
+def test_linear_layers(shape, activation, threads, calls):
+    linear = randomized(nn.Linear(shape[-1], 48))
+    x = torch.randn(*shape, 2)[..., 0]  # not dense
+    residual = torch.randn(*shape[:-1], 48)
+    got = NativeLinear(linear, activation)(x, residual)
+    expected = linear.double()(x.double()) + residual
+    assert_close(got, getattr(functional, activation)(expected) if activation else expected)
+    assert calls == ["direct"]
+
+
+def test_gelu_against_mpmath():
+    copy = nn.Linear(1, 16, bias=False)
+    copy.weight.fill_(1)
+    x = torch.cat([torch.linspace(-9, 9, 721), torch.tensor([-3e38, -1e4, 1e-20, 1e4, 3e38])])
+    got = NativeLinear(copy, "gelu")(x[:, None])[:, 0]
+    exact = [float(value * mpmath.ncdf(value)) for value in x.tolist()]
+    assert ((got - torch.tensor(exact)).abs() <= 1e-6 * x.abs()).all()
+
+
+@pytest.mark.parametrize("kernel", [1, 3])
+@pytest.mark.parametrize("nan", [torch.nan, -torch.nan])
+def test_nan_reaches_its_own_outputs_and_no_other_image(kernel, nan):
+    conv, x = randomized(nn.Conv2d(16, 16, kernel, padding=1)), torch.randn(3, 16, 9, 9)
+    for place in range(81):
+        spoilt = x.clone()
+        spoilt[1, place % 16].view(-1)[place] = nan
+        got = NativeConv(conv, None, True, torch.float32)(spoilt).isnan()
+        assert got[conv(spoilt).isnan()].all()
+        assert not got[[0, 2]].any()
+
+
+@pytest.mark.parametrize(
+    ("layer", "x"),
+    [
+        (NativeConv(nn.Conv2d(16, 16, 3), None, False, torch.float32), torch.zeros(1, 8, 9, 9)),
+        (NativeConv(nn.Conv2d(16, 16, 3), None, False, torch.float32), torch.zeros(1, 16, 1, 9)),
+        (NativeLinear(nn.Linear(16, 16), None), torch.zeros(4, 8)),
+        (NativeLinear(nn.Linear(16, 16), None), torch.zeros(4, 16, dtype=torch.float16)),
+    ],
+    ids=["channels", "smaller than the kernel", "features", "type"],
+)
+def test_an_input_that_does_not_fit_never_reaches_a_kernel(layer, x, calls):
+    with pytest.raises(RuntimeError):
+        layer(x)
+    assert not calls
+
+
+def transformer(name):
+    if name == "timm":
+        timm = pytest.importorskip("timm")
+        return timm.models.VisionTransformer(16, 4, embed_dim=32, depth=2, num_heads=2)
+    library = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "image_size": 16, "patch_size": 4}
+    config = library.ViTConfig(num_hidden_layers=2, num_attention_heads=2, num_labels=9, **sizes)
+    return Unwrapped(library.ViTForImageClassification(config), lambda model, x: model(x).logits)
+
+
+class Unwrapped(nn.Module):
+    def __init__(self, model, call):
+        super().__init__()
+        self.model, self.call = model, call
+
+    def forward(self, x):
+        return self.call(self.model, x)
+
+
+def rewritten(model, x):
+    forward = NATIVE.build(randomized(model), torch.float32, x)
+    assert gap(forward(x), model(x)) < CLOSE / 4
+    return forward
+
+
+def skipping(forward):
+    return sum(bool(getattr(part, "tokens_in_use", None)) for part in forward.modules())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["timm", "transformers"])
+def test_a_vision_transformers_last_layers_skip_the_patches(name, calls):
+    assert skipping(rewritten(transformer(name), torch.randn(3, 3, 16, 16))) == 3
+    assert len(calls) > 9
+
+
+HEADS = {
+    "the first token": (lambda y: y[:, 0], 2),
+    "their mean": (lambda y: y.mean(1), 0),
+    "the last token": (lambda y: y[:, -1], 0),
+    "another for rare inputs": (lambda y: y[:, 0] + (y[:, 5] > 100), 0),
+    "the same, without NaN": (lambda y: y[:, 0] + (y[:, 5].nan_to_num() - 100).relu(), 0),
+}
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_only_tokens_that_nothing_reads_are_skipped(head):
+    pooled, expected = HEADS[head]
+    layers = nn.Sequential(nn.Linear(4, 16), nn.GELU(), nn.Linear(16, 16))
+    model = Unwrapped(layers, lambda layers, x: pooled(layers(x)))
+    assert skipping(rewritten(model, torch.randn(3, 10, 4))) == expected
+
+
+@pytest.fixture
+def always_native(monkeypatch):
+    monkeypatch.setattr(tuning, "GAIN", 0)
+    monkeypatch.setitem(REWRITES, "cpu", [NATIVE])
+
+
+def test_a_skipped_token_that_only_some_inputs_read_changes_no_vote(always_native):
+    def head(layer, x):
+        return layer(x)[:, 5 if x.max() > 50 else 0]
+
+    model, found = randomized(Unwrapped(nn.Linear(4, 16), head)), {}
+    inputs = torch.zeros(2, 10, 4)
+    inputs[1, 9] = 99
+    read = reader(inputs)
+    for setting in ("off", "safe"):
+        sampler = Sampler(model, (10, 4), batch_size=50, tuning=setting)
+        pieces = [Piece(index, 0, 0, 200) for index in range(2)]
+        found[setting] = votes(sampler.sample(read, Gaussian(1.0), 0, pieces, 10**9))
+    assert sampler.engine.name == NATIVE.name
+    assert found["safe"] == found["off"]
+    assert len(found["off"]) == 2
+
+
+@pytest.mark.slow
+def test_every_layer_of_a_diffusion_u_net_is_replaced():
+    library = pytest.importorskip("diffusers")
+    unet = library.UNet2DModel(
+        block_out_channels=(16, 32),
+        down_block_types=("DownBlock2D", "AttnDownBlock2D"),
+        up_block_types=("AttnUpBlock2D", "UpBlock2D"),
+        layers_per_block=1,
+        norm_num_groups=4,
+    )
+    model = Unwrapped(unet, lambda unet, x: unet(x, 50).sample.flatten(1))
+    layers = sum(isinstance(part, nn.Conv2d | nn.Linear) for part in model.modules())
+    forward = rewritten(model, torch.randn(2, 3, 8, 8))
+    assert sum(isinstance(part, FoldedConv | FoldedLinear) for part in forward.modules()) == layers
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"), [("no-such-cc", "install gcc"), ("cc --no-such-flag", "set CC")]
+)
+def test_without_a_compiler_that_works_the_user_is_told(
+    command, advice, always_native, monkeypatch
+):
+    monkeypatch.setenv("CC", command)
+    monkeypatch.setattr(compiled, "library", compiled.library.__wrapped__)
+    sampler = Sampler(randomized(Residual()), (3, 8, 8))
+    sampler.tune(torch.rand(192), Gaussian(1.0), 10**9)
+    assert not sampler.engine.is_rewritten
+    assert advice in sampler.engine.advice
