@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
-from tests.slow_store import BUCKET, slow_store
 
 from raycert.data import open_dataset, survey
 from raycert.sweep.dataset import Dataset
+from tests.slow_store import BUCKET, slow_store
 
 CLASSES = 100
 SURVEY_SECONDS = 30  # for 5,000 images
