@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,7 @@ import raycert
 from raycert.errors import InputError
 from tests.projects import Project, counts
 from tests.runs import raycert as command
+from tests.support import ROOT
 
 TWO_LAYERS = '''
 from pathlib import Path
@@ -261,3 +263,37 @@ def test_a_probe_shows_every_precision_and_writes_nothing(project):
     share = float(rows["int8"].partition("%")[0].split()[-1])
     assert 0 < share < 2
     assert (result.exit_code, project.output.exists()) == (0, False)
+
+
+def test_a_nan_before_the_integers_fails_its_example_alone(project):
+    source = TWO_LAYERS.replace(
+        "    return model",
+        "    model.register_forward_pre_hook(lambda _, x: (x[0] + 50).sqrt() ** 2 - 50)\n"
+        "    return model",
+    )
+    (project.folder / "model.py").write_text(source)
+    project.x[7, 0] = -49
+    project.save_data(project.x, project.y)
+    run = project.submit(sampling={"n": 1000})
+    [failure] = run.failures.to_pylist()
+    assert (failure["example"], certified(run)) == (7, set(range(20)) - {7})
+    assert "non-finite logits" in failure["reason"]
+
+
+def test_without_its_extra_it_says_what_to_install(project, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(InputError, match=r"pip install 'raycert\[onnx\]'"):
+        project.submit()
+
+
+def test_a_stored_run_keeps_its_model_and_its_votes(tmp_path, monkeypatch):
+    """Never regenerate this fixture: it stands for users' runs, under later libraries."""
+    folder = shutil.copytree(ROOT / "tests/store/int8", tmp_path / "int8")
+    run, sweep = folder / "run", folder / "sweep.yaml"
+    stored = counts(raycert.open_run(run))
+    assert command("verify", run, "--all", "--sweep", sweep).exit_code == 0
+    monkeypatch.delattr("torch.onnx.export")
+    assert counts(raycert.submit(sweep, inline=True)) == stored
+    assert json.loads(max(run.glob("attempts/*")).read_text())["draws"] == 0
+    shutil.rmtree(run / "votes")
+    assert counts(raycert.submit(sweep, inline=True)) == stored

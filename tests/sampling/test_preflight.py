@@ -8,6 +8,8 @@ from torch import nn
 from torch.nn import functional
 
 from raycert.maths.measures import Gaussian
+from raycert.sampling.models import Classifier
+from raycert.sampling.models.outputs import Outputs
 from raycert.sampling.preflight import preflight
 from raycert.sampling.sampler import Sampler
 from raycert.work import CellError, Piece
@@ -160,3 +162,39 @@ def test_a_fixed_code_that_float32_rounds_is_warned_of():
     noise = Gaussian(0.1, units=(1, 0, 0))
     [warning] = preflight(sampler, read, noise, 0, [0], 0).warnings
     assert "fixed feature 2 (counted from 0) reaches 2.02e+07" in warning
+
+
+def fitting(rows, function):
+    """A model that runs out of memory on a larger batch."""
+
+    def model(x):
+        if len(x) > rows:
+            torch.empty(2**60, dtype=torch.uint8)
+        return function(x)
+
+    return Function(model)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("rows", [1, 3, 20])
+def test_running_out_of_memory_shrinks_the_batch(rows, precision):
+    model = Classifier(fitting(rows, lambda x: x), (5,), outputs=Outputs(None, "scores", None, 5))
+    found = probe(model, precision=precision, batch_size=256)
+    assert (found.examples, found.clean_accuracy, found.noisy_accuracy) == (100, 1, 1)
+    assert found.batch_size <= rows
+
+
+def test_a_model_of_labels_is_checked_in_as_many_rows_as_fit():
+    network = fitting(10, lambda x: x.argmax(1))
+    found = probe(Classifier(network, (5,), outputs=Outputs(None, "label", None, 5)))
+    assert (found.noisy_accuracy, found.batch_size) == (1, 8)
+
+
+def test_little_memory_does_not_hide_a_dependence_on_the_batch():
+    with pytest.raises(CellError, match="rest of the batch"):
+        probe(fitting(2, lambda x: x - x.mean(0) / 2))
+
+
+def test_a_model_that_never_fits_is_refused():
+    with pytest.raises(CellError, match="out of memory on a single input"):
+        probe(fitting(0, lambda x: x))

@@ -39,6 +39,8 @@ class Exported(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if x.device != self.device:
             self._move_to(x.device)
+        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            return tensor_in(self.program(x), self.logits)  # a trace would keep the parts' sizes
         return torch.cat([self._padded(part) for part in x.split(self.max_batch)])
 
     def _padded(self, x: Tensor) -> Tensor:

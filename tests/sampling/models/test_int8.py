@@ -11,6 +11,7 @@ from raycert.errors import InputError
 from raycert.maths.measures import Gaussian
 from raycert.sampling.calibrating import int8_model
 from raycert.sampling.models import Classifier
+from raycert.sampling.models.exported import Exported
 from raycert.sampling.models.int8.running import as_module, logits_of
 from raycert.sampling.models.outputs import Outputs
 from raycert.sampling.sampler import Sampler
@@ -42,6 +43,12 @@ def attention(x, embed, block, head):
     return head(block(embed(x.flatten(2).transpose(1, 2))).mean(1))
 
 
+def exported(network):
+    batch = ({0: torch.export.Dim("batch")},)
+    program = torch.export.export(network, (torch.zeros(2, *SHAPE),), dynamic_shapes=batch)
+    return Exported(program.module(), 0, 2**31)
+
+
 NETWORKS = {
     "residual": lambda: on_pixels(
         nn.BatchNorm2d(8),
@@ -60,6 +67,7 @@ NETWORKS = {
     "linear layers": lambda: nn.Sequential(
         nn.Flatten(), nn.Linear(192, 32), nn.ReLU(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 5)
     ),
+    "an exported program": lambda: exported(NETWORKS["linear layers"]()),
     "attention": lambda: Calling(
         attention,
         nn.Linear(3, 16),
@@ -114,11 +122,16 @@ def test_calibrating_again_gives_the_same_bytes():
     assert made(NETWORKS["residual"])[1] == made(NETWORKS["residual"])[1]
 
 
-@pytest.mark.parametrize("spoilt", [np.nan, -10.0])
-def test_a_nan_spoils_its_own_row_and_no_other(spoilt):
-    _, model = made(lambda: nn.Sequential(Calling(lambda x: (x + 5).log()), on_pixels(conv())))
+@pytest.mark.parametrize(
+    "then",
+    [nn.ReLU(), nn.ReLU6(), nn.MaxPool2d(2), Calling(lambda x: x.amax(2, keepdim=True))],
+    ids=["relu", "relu6", "pool", "amax"],
+)
+def test_a_nan_spoils_its_own_row_and_no_other(then):
+    logarithm = Calling(lambda x: (x + 5).log())
+    _, model = made(lambda: nn.Sequential(logarithm, then, on_pixels(conv())))
     x = noisy(3)
-    x[1, 2, 3, 4] = spoilt
+    x[1, 2, 3, 4] = -10
     assert np.isfinite(logits_of(model)(x)).all(1).tolist() == [True, False, True]
 
 

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from raycert import model_files
 from raycert.errors import InputError
 from raycert.sampling.models.classifier import Classifier
+from raycert.sampling.models.exported import Exported
 from raycert.sampling.models.foreign import Foreign
 from raycert.sampling.models.int8.running import INPUT, NAME, OUTPUT
 from raycert.sampling.models.libraries import onnx as library
@@ -30,6 +31,8 @@ def exported(classifier: Classifier, inputs: Tensor) -> ModelProto:
     for part in classifier.modules():
         if isinstance(part, Foreign) and not (is_file and part is network):
             raise InputError(f"{part.name} runs outside torch, and is no ONNX classifier")
+        if isinstance(part, Exported) and part.min_batch == part.max_batch:
+            raise InputError("it was exported for one batch size, and not with a dynamic one")
     if classifier.outputs and classifier.outputs.returns == "label":
         raise InputError("it returns labels, and not scores")
     whole = _around_file(classifier, inputs) if is_file else _traced(classifier, inputs)

@@ -38,6 +38,7 @@ def quantized(model: ModelProto, batches: Iterable[Array]) -> bytes:
         raise InputError("it has no float32 convolution or linear layer before its last one")
     names = {name for step in steps.values() for name in step.inputs}
     names |= {step.output for step in steps.values() if not step.gives_floats}
+    names |= {name for node in model.graph.node for name in _may_lose_nan(node)}
     writer = _Writer(model, ranges_of(model, sorted(names), batches))
     for node in model.graph.node:
         if step := steps.get(node.output[0]):
@@ -45,6 +46,12 @@ def quantized(model: ModelProto, batches: Iterable[Array]) -> bytes:
         else:
             writer.add_float(node)
     return bytes(writer.finished().SerializeToString(deterministic=True))
+
+
+def _may_lose_nan(node: NodeProto) -> list[str]:
+    """The input of a node that passes a NaN on in torch, but not always in ONNX Runtime."""
+    is_extreme = node.op_type in ("MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin")
+    return node.input[:1] if is_extreme else []
 
 
 class _Writer:
@@ -62,6 +69,9 @@ class _Writer:
         for name in sorted(self._only_integers.intersection(read_by(node))):
             self._nodes.append(helper.make_node("DequantizeLinear", self._integers[name], [name]))
             self._only_integers.remove(name)
+        for name in self._ranges.keys() & _may_lose_nan(node):
+            ends = self._constant(-1, np.float32), self._constant(1, np.float32)
+            self._add_alarm(self._add("Clip", name, *ends), name)  # an infinity is in order here
         self._nodes.append(node)
 
     def add_step(self, step: Step) -> None:
@@ -105,19 +115,21 @@ class _Writer:
         if name not in self._integers:
             grid = self._grid(name)
             self._integers[name] = _Integers(self._add("QuantizeLinear", name, *grid), *grid)
-            self._add_alarm(name)
+            self._add_alarm(name, name)
         return self._integers[name]
 
-    def _add_alarm(self, name: str) -> None:
-        """An integer cannot be NaN, so a NaN or an infinity goes round the integers."""
+    def _add_alarm(self, name: str, shaped_like: str) -> None:
+        """Carry a NaN or an infinity past the integers, which cannot hold one, to the logits."""
         # Where rows cannot be told apart, one spoils its whole batch.
-        shape = [0 if self._ranges[name].has_rows else 1, -1]
+        shape = [0 if self._ranges[shaped_like].has_rows else 1, -1]
         rows = self._add("Reshape", name, self._constant(shape, np.int64))
         total = self._add("ReduceSum", rows, self._constant([1], np.int64))
         self._alarms.append(self._add("Sub", total, total))
 
     def _grid(self, name: str) -> tuple[str, str]:
         low, high = self._ranges[name][:2]
+        if not np.isfinite(high - low):
+            raise InputError(f"its tensor '{name}' is not finite, which integers cannot hold")
         step = max((high - low) / 255, _LEAST_STEP)
         return self._constant(step, np.float32), self._constant(round(-low / step), np.uint8)
 
