@@ -37,11 +37,13 @@ from raycert.work import PrecisionTried, Preflight
 def plan(sweep: str, settings: tuple[str, ...], output: str | None, probing: bool) -> None:
     """Check SWEEP, and show its cells, the work left and the radii within reach."""
     chosen = make_plan(read_sweep(SweepFile(sweep, settings, output)), download=probing)
-    planned = calibration.as_stored(chosen, Store(chosen.sweep.output))
+    store = Store(chosen.sweep.output)
+    planned = calibration.as_stored(chosen, store)
     ahead = forecast(planned)
     tables = [_work(planned, ahead), _reach(planned)]
     notes = [*advice.out_of_reach(planned), *advice.better_ways(planned)]
     notes += [*advice.exact_noise(planned), *held_out.left_out_note(chosen, planned)]
+    notes += calibration.outlook(planned, store)
     notes += [f"Warning: {warning}" for warning in planned.warnings]
     ahead, trials = _probed(planned, ahead) if probing else (ahead, [])
     if passed := [(a, t) for a, t in zip(ahead, trials, strict=False) if isinstance(t, Preflight)]:

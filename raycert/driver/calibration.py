@@ -4,7 +4,7 @@ A cell's id hashes that model's bytes, so the votes of two calibrations are neve
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from raycert.driver import held_out
@@ -34,7 +34,7 @@ def with_int8_models(
     tell: Tell,
 ) -> tuple[Plan, dict[str, str]]:
     """The plan without the examples that were calibrated on, and why some cells have no model."""
-    if plan.in_memory or not has_int8(plan):
+    if plan.in_memory or not _has_int8(plan):
         return plan, errors
     earlier, errors = int8.read_calibrations(store), dict(errors)
     cells = []
@@ -65,13 +65,17 @@ def with_int8_models(
     return replace(kept, cells=cells), errors
 
 
-def has_int8(plan: Plan) -> bool:
-    return any(cell.model.precision == "int8" for cell in plan.cells)
-
-
 def as_stored(plan: Plan, store: Store) -> Plan:
     """Without the examples that the run's calibrations so far take from it."""
-    return _without(plan, int8.read_calibrations(store)) if has_int8(plan) else plan
+    return _without(plan, int8.read_calibrations(store)) if _has_int8(plan) else plan
+
+
+def outlook(plan: Plan, store: Store) -> Iterator[str]:
+    if _has_int8(plan) and not int8.read_calibrations(store):
+        yield (
+            "The first submit calibrates int8 on the training data, or else on examples outside "
+            f"the subset. Failing those, it leaves up to {held_out.ENOUGH} of the subset out."
+        )
 
 
 def calibrated(
@@ -96,6 +100,10 @@ def calibrated(
         )
         made.append((calibration, answer.model))
     return made
+
+
+def _has_int8(plan: Plan) -> bool:
+    return any(cell.model.precision == "int8" for cell in plan.cells)
 
 
 def _without(plan: Plan, calibrations: Iterable[Calibration]) -> Plan:

@@ -262,6 +262,7 @@ def test_a_probe_shows_every_precision_and_writes_nothing(project):
     assert rows.keys() >= {"float32", "bfloat16", "float16", "int8"}, result.output
     share = float(rows["int8"].partition("%")[0].split()[-1])
     assert 0 < share < 2
+    assert "The first submit calibrates int8" in result.output
     assert (result.exit_code, project.output.exists()) == (0, False)
 
 
