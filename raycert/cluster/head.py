@@ -30,6 +30,10 @@ class NoAnswer(RaycertError):
     """The head is down, out of reach or overloaded."""
 
 
+class NotReady(NoAnswer):
+    """The head has only just started, and has done nothing with the request."""
+
+
 class Head:
     def __init__(self, address: str) -> None:
         if "@" in address or "?" in address:
@@ -108,7 +112,8 @@ class Head:
                 "and data on storage that the cluster sees, and name them by URI"
             )
         last_line = error.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
-        return NoAnswer(
+        kind = NotReady if last_line.startswith("No available agent") else NoAnswer
+        return kind(
             f"{self.address} answered {error.code} ({last_line!r}): try again, or read the "
             "head's dashboard.log"
         )

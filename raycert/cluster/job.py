@@ -12,7 +12,7 @@ from importlib import metadata
 from typing import Any, NamedTuple
 
 from raycert.cluster.entrypoint import CONCLUSION
-from raycert.cluster.head import Head, NoAnswer, package_uri
+from raycert.cluster.head import Head, NoAnswer, NotReady, package_uri
 from raycert.cluster.upload import SCRIPT, Upload
 from raycert.errors import InputError, Interrupted, RaycertError
 
@@ -70,7 +70,7 @@ class RayJob:
         command = f'COLUMNS={shutil.get_terminal_size().columns} exec "$RAYCERT_PYTHON" {script}'
         environment = {"working_dir": package_uri(archive), "env_vars": _VARIABLES}
         with self._saying_on_interrupt("may have started"):
-            head.start(self.name, command, environment)
+            self._start(command, environment)
         tell(f"Started job {self.name} at {head.address}.")
 
     @property
@@ -94,6 +94,16 @@ class RayJob:
                 if ended:
                     return self._ending(state, conclusion)
                 time.sleep(max(POLL_SECONDS, len(log) / LOG_BYTES_PER_SECOND))
+
+    def _start(self, command: str, environment: dict[str, Any]) -> None:
+        deadline = time.monotonic() + SILENCE_SECONDS
+        while True:
+            try:
+                return self._head.start(self.name, command, environment)
+            except NotReady:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(POLL_SECONDS)
 
     def _under_way(self, package: str, script: str) -> str | None:
         for job in self._head.jobs():

@@ -1,5 +1,9 @@
 """How a job's end is told, from a head that plays back what real ones have answered."""
 
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 
 import raycert
@@ -80,6 +84,37 @@ def test_a_job_that_never_concludes_is_a_failure(play, sweep, monkeypatch, look,
     result = runs.raycert("submit", sweep, "--address", Head.address)
     assert (result.stdout, result.exit_code) == ("", 1)
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("refusal", "starts", "exit_code"),
+    [("No available agent to submit job, please try again later.", 3, 0), ("KeyError", 1, 1)],
+)
+def test_only_a_head_that_is_not_ready_is_asked_again(
+    sweep, monkeypatch, refusal, starts, exit_code
+):
+    asked = []
+
+    class Dashboard(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.answer(200, "[]")
+
+        def do_POST(self):
+            asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.answer(*((500, refusal) if len(asked) < 3 else (200, "{}")))
+
+        def answer(self, code, text):
+            self.send_response_only(code)
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+    monkeypatch.setattr(module, "POLL_SECONDS", 0)
+    with HTTPServer(("127.0.0.1", 0), Dashboard) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        result = runs.raycert("submit", sweep, "--address", address, "--detach")
+        server.shutdown()
+    assert (asked, result.exit_code) == (asked[:1] * starts, exit_code)
 
 
 def test_python_never_takes_a_local_run_for_the_clusters(play, sweep):
