@@ -25,14 +25,13 @@ class Need(NamedTuple):
         return min(by_cpus, int(node.get("GPU", 0)) * per_gpu)
 
 
-def need_of(resources: Resources, nodes: list[Node], before: Need | None = None) -> Need:
+def need_of(resources: Resources, nodes: list[Node], has_used_gpu: bool = False) -> Need:
     """Unless the sweep says, a worker takes a GPU from when the cluster first shows one.
 
     It never goes back to CPUs: if every GPU is pre-empted, waiting for one is the quicker way.
     """
     gpus = resources.gpus_per_worker
     if gpus is None:
-        used_gpus = before is not None and before.gpus > 0
         has_gpus = any(node.get("GPU") for node in nodes)
-        gpus = 1.0 if used_gpus or has_gpus else 0.0
+        gpus = 1.0 if has_used_gpu or has_gpus else 0.0
     return Need(resources.cpus_per_worker or 1, gpus)

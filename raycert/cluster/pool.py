@@ -10,7 +10,7 @@ from typing import Any
 import ray
 from ray.exceptions import ActorUnavailableError, RayError
 
-from raycert.cluster.actor import Actor
+from raycert.cluster.actor import Actor, Unfit, at_full_priority
 from raycert.cluster.capacity import Need, Node, need_of
 from raycert.cluster.pauses import NodePauses
 from raycert.errors import InputError, RaycertError
@@ -18,6 +18,9 @@ from raycert.sweep.sweep import Resources
 from raycert.work import Answer, CellError, Job, Lost, Outcome
 
 POLL_SECONDS = 0.2
+# A wait costs time for every call in flight. So after one answer, it lingers for more, by this much
+# a call: 20 ms with a thousand workers, and not at all with a few.
+LINGER_SECONDS = 2e-5
 RESIZE_SECONDS = 1.0
 STARTS_PER_RESIZE = 100  # asking for a thousand actors at once would hold up the rest
 # With no worker alive, give up after this many failed starts beyond one for each actor that fits.
@@ -42,16 +45,18 @@ class RayPool:
 
     def __init__(self, resources: Resources, tell: Callable[[str], None], *, local: bool) -> None:
         self._resources, self._tell, self._local = resources, tell, local
-        self._remote: Any = ray.remote(Actor)
+        self._remote: Any = ray.remote(runtime_env=at_full_priority())(Actor)
         self._version = metadata.version("raycert")
-        self._need, self._room = need_of(resources, _nodes()), 0
+        self._need, self._room = need_of(resources, list(_nodes().values())), 0
         self._slots: set[_Slot] = set()
         # Each slot is in one of the four below. Paused and unusable actors are kept alive, or Ray
         # would put their replacements on the same node.
         self._calls: dict[Any, _Slot] = {}
         self._idle: list[_Slot] = []
         self._paused: list[_Slot] = []
-        self._unusable: dict[_Slot, InputError] = {}
+        self._unusable: dict[_Slot, Unfit] = {}
+        self._without_cuda: dict[str, str] = {}  # by node id: why its GPUs do not count
+        self._has_used_gpu = False
         self._pauses = NodePauses()
         self._resize_at = 0.0
         self._no_workers_since: float | None = None
@@ -91,7 +96,8 @@ class RayPool:
         if not calls:
             time.sleep(POLL_SECONDS)
         elif ray.wait(calls, timeout=POLL_SECONDS)[0]:
-            return list(ray.wait(calls, num_returns=len(calls), timeout=0)[0])
+            linger = LINGER_SECONDS * len(calls)
+            return list(ray.wait(calls, num_returns=len(calls), timeout=linger)[0])
         return []
 
     def _give_up_on_hung(self) -> list[Outcome | None]:
@@ -115,10 +121,13 @@ class RayPool:
         slot.job, slot.deadline = None, math.inf
         if job:
             return self._answered(slot, job, result)
-        if isinstance(result, InputError):
+        if isinstance(result, Unfit):
             self._unusable[slot] = result
+            if result.could_use_cpus:
+                self._without_cuda[result.node_id] = result.reason
         else:
             slot.node, self._failed_starts = result, 0
+            self._has_used_gpu |= slot.need.gpus > 0
             self._release(slot)
         return None
 
@@ -169,16 +178,38 @@ class RayPool:
 
     def _resize(self) -> None:
         nodes = _nodes()
-        self._need = need_of(self._resources, nodes, self._need)
-        self._room = self._need.room(nodes)
+        self._choose_need(nodes)
+        self._room = self._need.room(list(nodes.values()))
+        self._remove_outdated(nodes)
         self._reassign()
-        wanted = self._resources.workers or self._room
-        # On a cluster, actors that do not fit yet are what makes an autoscaler add nodes.
-        wanted = min(wanted, self._room) if self._local else max(wanted, 1)
+        asked = self._resources.workers
+        wanted = min(asked + len(self._unusable), self._room) if asked else self._room
+        if not self._local:
+            # Actors that do not fit yet are what makes an autoscaler add nodes.
+            wanted = max(wanted, asked or 1)
         for _ in range(min(wanted - len(self._slots), STARTS_PER_RESIZE)):
             self._start_one()
         self._check_for_workers()
         self._resize_at = time.monotonic() + RESIZE_SECONDS
+
+    def _choose_need(self, nodes: dict[str, Node]) -> None:
+        with_cuda = [node for node_id, node in nodes.items() if node_id not in self._without_cuda]
+        self._need = need_of(self._resources, with_cuda, self._has_used_gpu)
+        if self._without_cuda and not self._need.gpus:
+            self._tell_once(
+                f"Warning: {next(iter(self._without_cuda.values()))}, so the CPUs do the work. "
+                "Check the NVIDIA driver and the torch build, or set 'gpus_per_worker' to 0."
+            )
+
+    def _remove_outdated(self, nodes: dict[str, Node]) -> None:
+        """Actors that will never work, and would take the place of ones that can."""
+        for slot, unfit in list(self._unusable.items()):
+            if slot.need != self._need or unfit.node_id not in nodes:
+                del self._unusable[slot]
+                self._remove(slot)
+        for call, slot in list(self._calls.items()):
+            if slot.node is None and slot.need != self._need:
+                self._remove(self._calls.pop(call))
 
     def _reassign(self) -> None:
         """Put each actor that has no call where it now belongs."""
@@ -196,9 +227,7 @@ class RayPool:
         cpus, gpus = self._need
         slot = _Slot(self._remote.options(num_cpus=cpus, num_gpus=gpus).remote(), self._need)
         self._slots.add(slot)
-        # 0 means the CPU. None leaves it to the worker, which takes the GPU if torch can use it.
-        use_gpus = self._resources.gpus_per_worker if gpus else gpus
-        start = slot.actor.start.remote(self._version, use_gpus, cpus, self._resources)
+        start = slot.actor.start.remote(self._version, gpus, cpus, self._resources)
         self._calls[start] = slot  # with no deadline: it may be waiting for a node
 
     def _working_nodes(self) -> set[str]:
@@ -207,7 +236,8 @@ class RayPool:
 
     def _check_for_workers(self) -> None:
         """Ray would wait for ever, and all but silently, for resources that are not there."""
-        errors, limit = list(self._unusable.values()), self._resources.wait_timeout
+        errors = [InputError(unfit.reason) for unfit in self._unusable.values()]
+        limit = self._resources.wait_timeout
         waiting = f"Waiting up to {limit:g} s for a node with {self._need} free."
         if errors and len(errors) == len(self._slots):
             raise errors[0]
@@ -235,7 +265,7 @@ class RayPool:
             self._tell(text)
 
     def _check_this_machine(self) -> None:
-        [node] = _nodes()
+        [node] = _nodes().values()
         room, asked = self._need.room([node]), self._resources.workers or 0
         if not room:
             raise InputError(
@@ -247,8 +277,8 @@ class RayPool:
             self._tell(f"Note: this machine has room for {room} of the {asked} workers.")
 
 
-def _nodes() -> list[Node]:
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+def _nodes() -> dict[str, Node]:
+    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
 
 def _cause(error: RayError) -> str:

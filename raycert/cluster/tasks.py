@@ -11,6 +11,7 @@ from ray.exceptions import RayError
 from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from raycert.cluster.actor import at_full_priority, gpu_mismatch
 from raycert.cluster.capacity import Need, Node, need_of
 from raycert.errors import InputError, RaycertError
 from raycert.sweep.sweep import Resources
@@ -30,8 +31,13 @@ def run_tasks(tasks: Mapping[str, Task[T]], resources: Resources, tell: Tell) ->
     tell(f"Starting {len(tasks):,} Ray tasks, each with {need}.")
     # On this node, so that losing another one cannot take the queue with it.
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    lines = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
-    remote: Any = ray.remote(num_cpus=need.cpus, num_gpus=need.gpus, max_retries=RETRIES)(_call)
+    priority = at_full_priority()
+    lines = Queue(
+        actor_options={"num_cpus": 0, "scheduling_strategy": here, "runtime_env": priority}
+    )
+    remote: Any = ray.remote(
+        num_cpus=need.cpus, num_gpus=need.gpus, max_retries=RETRIES, runtime_env=priority
+    )(_call)
     version = metadata.version("raycert")
     calls = {
         remote.remote(task, name, need.gpus, lines, version): name for name, task in tasks.items()
@@ -64,6 +70,10 @@ def _call(task: Task[T], name: str, gpus: float, lines: Queue, version: str) -> 
         return InputError(
             f"its node has raycert {own}, and the driver has {version}: install one version on "
             "every node"
+        )
+    if reason := gpu_mismatch(gpus):
+        lines.put(
+            f"{name}: Warning: on its node, {reason}: set 'gpus_per_worker' to 0 to use all CPUs."
         )
     try:
         return task(gpus, lambda line: lines.put(f"{name}: {line.strip()}"))

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from tests.cluster import chaos, rig
 
-VICTIMS = ["actor"] * 22 + ["node"] * 4 + ["driver"] * 6
+FAULTS = ["kill_actor"] * 22 + ["kill_node"] * 4 + ["kill_driver"] * 6
 
 
 def main(seed):
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder, rig.cluster() as cluster:
         cluster.keep(chaos.NODE_CPUS, 1)
-        votes, expected, kills = chaos.run(cluster, Path(folder), VICTIMS, seed, pause=5)
-    print(f"seed {seed}, {time.monotonic() - began:.0f} s: {dict(kills)}")
+        votes, expected, disturbed = chaos.run(cluster, Path(folder), FAULTS, seed, pause=5)
+    print(f"seed {seed}, {time.monotonic() - began:.0f} s: {dict(disturbed.struck)}")
     verdict = "equal" if votes == expected else "DIFFER from"
     print(f"{len(votes):,} rows of votes {verdict} the undisturbed run's {len(expected):,}")
     return votes != expected

@@ -11,57 +11,97 @@ from tests.cluster import rig
 NODE_CPUS = 2
 
 
-def run(cluster, folder, victims, seed, pause):
-    """The votes of a disturbed run and of an undisturbed one, and the kills that were made."""
-    rig.write_project(folder, examples=20 + 5 * len(victims))
-    output, slow = folder / "run", folder / "slow"
-    sweep = rig.write_sweep(
-        folder / "sweep.yaml",
-        output,
-        models={"linear": rig.troubled("slow", folder)},
-        sampling={"n": 50_000},  # long enough for inputs to be split
+class Chaos:
+    """A sweep under way on a cluster. Each method `kill_...` is a fault."""
+
+    def __init__(self, cluster, sweep, output, seed):
+        self.cluster, self.sweep, self.output = cluster, sweep, str(output)
+        self.chance = random.Random(seed)
+        self.struck = Counter()
+        self.submits = []
+
+    def run(self, faults, pause):
+        """Strike with each of the methods that `faults` names, and let the sweep finish."""
+        order = self.chance.sample(faults, len(faults))
+        self.submit()
+        try:
+            for fault in order:
+                # Each fault meets a run that is under way, having recovered from the one before.
+                self.await_votes()
+                # Or every fault would come just after a commit.
+                time.sleep(self.chance.uniform(0, pause))
+                self.strike(fault)
+            self.finish()
+        finally:
+            self.submits[-1].kill()
+            self.submits[-1].wait()
+
+    def strike(self, fault):
+        getattr(self, fault)()
+        self.struck[fault] += 1
+
+    def submit(self):
+        log = self.sweep.with_name(f"submit-{len(self.submits)}.log")
+        command = "submit", self.sweep, "--address", "auto"
+        self.submits.append(rig.raycert(*command, env=self.cluster.env, log=log))
+
+    def finish(self):
+        self.sweep.with_name("slow").unlink()
+        self.submits[-1].ends_with(0)
+
+    @property
+    def jobs_lost(self):
+        return sum(submit.log.count("the worker died") for submit in self.submits)
+
+    def await_votes(self):
+        before = self.draws()
+        rig.until(lambda: self.draws() > before and self.actors(), "more votes", pause=0.25)
+
+    def draws(self):
+        assert self.submits[-1].poll() is None, self.submits[-1].log
+        return sum(attempt["draws"] for attempt in Store(self.output).attempts())
+
+    def actors(self):
+        return sorted(pid for node in self.cluster.nodes[1:] for pid in rig.actors_of(node))
+
+    def busy_node(self):
+        nodes = rig.until(lambda: list(filter(rig.actors_of, self.cluster.nodes[1:])), "a node")
+        return self.one_of(nodes)
+
+    def one_of(self, choices):
+        """It takes one random number however many there are, so later faults stay the same."""
+        return choices[int(self.chance.random() * len(choices))]
+
+    def kill_actor(self):
+        rig.kill([self.one_of(rig.until(self.actors, "an actor"))])
+
+    def kill_node(self):
+        self.replace(self.busy_node())
+
+    def replace(self, node):
+        self.cluster.kill_node(node)
+        self.cluster.add_node(node.kind[0], host=node.host)
+
+    def kill_driver(self):
+        self.submits[-1].kill()
+        self.submits[-1].wait()
+        self.submit()
+
+
+def write_sweep(folder, output, faults, model):
+    """Its work outlasts the faults, if the model is slow."""
+    rig.write_project(folder, examples=20 + len(faults))
+    sampling = {"n": 50_000}  # long enough for inputs to be split
+    return rig.write_sweep(
+        folder / "sweep.yaml", output, models={"linear": model}, sampling=sampling
     )
-    expected = rig.undisturbed(sweep, slow)
-    chance, kills, drivers = random.Random(seed), Counter(), []
 
-    def start_driver():
-        log = folder / f"driver-{len(drivers)}.log"
-        drivers.append(rig.raycert("submit", sweep, "--address", "auto", env=cluster.env, log=log))
 
-    def draws():
-        assert drivers[-1].poll() is None, drivers[-1].log
-        return sum(attempt["draws"] for attempt in Store(str(output)).attempts())
-
-    def actors():
-        return [pid for node in cluster.nodes[1:] for pid in rig.actors_of(node)]
-
-    def kill_actor():
-        alive = sorted(rig.until(actors, "an actor"))
-        rig.kill([alive[int(chance.random() * len(alive))]])
-
-    def kill_node():
-        busy = rig.until(lambda: list(filter(rig.actors_of, cluster.nodes[1:])), "a busy node")
-        cluster.kill_node(busy[int(chance.random() * len(busy))])
-        cluster.add_node(NODE_CPUS)
-
-    def kill_driver():
-        drivers[-1].kill()
-        drivers[-1].wait()
-        start_driver()
-
-    start_driver()
-    try:
-        for victim in chance.sample(victims, len(victims)):
-            # Each kill meets a run that is under way, having recovered from the one before.
-            before = draws()
-            rig.until(lambda before=before: draws() > before and actors(), "more votes")
-            time.sleep(chance.uniform(0, pause))  # or every kill would come just after a commit
-            {"actor": kill_actor, "node": kill_node, "driver": kill_driver}[victim]()
-            kills[victim] += 1
-        slow.unlink()
-        drivers[-1].ends_with(0)
-    finally:
-        drivers[-1].kill()
-        drivers[-1].wait()
-    kills["jobs lost"] = sum(driver.log.count("the worker died") for driver in drivers)
-    return rig.votes_of(raycert.open_run(output)), expected, kills
+def run(cluster, folder, faults, seed, pause):
+    """The votes of a disturbed run and of an undisturbed one, and the chaos that disturbed it."""
+    output = folder / "run"
+    sweep = write_sweep(folder, output, faults, rig.troubled("slow", folder))
+    expected = rig.undisturbed(sweep, folder / "slow")
+    chaos = Chaos(cluster, sweep, output, seed)
+    chaos.run(faults, pause)
+    return rig.votes_of(raycert.open_run(output)), expected, chaos

@@ -77,11 +77,11 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def until(condition, what):
+def until(condition, what, pause=0.05):
     deadline = time.monotonic() + STUCK_SECONDS
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return found
 
 
@@ -99,39 +99,52 @@ def kill(pids):
             os.kill(pid, signal.SIGKILL)
 
 
-def actors_of(node):
-    def is_actor(pid):
-        with suppress(OSError):
-            return Path(f"/proc/{pid}/cmdline").read_bytes().startswith(b"ray::Actor")
+def command_of(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_text().replace("\0", " ")
+    return ""
 
-    return list(filter(is_actor, descendants(node.pid)))
+
+def actors_of(node):
+    return [pid for pid in descendants(node.pid) if command_of(pid).startswith("ray::Actor")]
+
+
+class ThisHost:
+    """Where a node runs, unless it is given a `network.Host`."""
+
+    address = "127.0.0.1"
+    enter = ()  # what comes before a command that is to run there
+
+    def __init__(self, folder):
+        self.folder = folder
 
 
 class Cluster:
     """A head with no CPUs of its own, and the worker nodes that a test adds."""
 
-    def __init__(self, folder, variables):
+    def __init__(self, folder, variables, host=None):
         self.folder, self.nodes = folder, []
+        self.host = host or ThisHost(folder)  # the head's
         self.port, self.dashboard_port = free_port(), free_port()
-        self.url = f"http://127.0.0.1:{self.dashboard_port}"
+        self.url = f"http://{self.host.address}:{self.dashboard_port}"
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "AWS_"))}
         self.env = inherited | private_environment(folder) | variables
         self.env |= {"RAY_GRAFANA_HOST": "DISABLED", "OMP_NUM_THREADS": "1"}
-        self.env["RAY_worker_niceness"] = "0"  # see tests/conftest.py
         # Every process is told which cluster is meant, so that none finds another on this machine.
-        self.env["RAY_ADDRESS"] = f"127.0.0.1:{self.port}"
+        self.env["RAY_ADDRESS"] = f"{self.host.address}:{self.port}"
 
     def start_head(self, dashboard):
-        flags = [f"--dashboard-port={self.dashboard_port}", "--dashboard-host=127.0.0.1"]
+        flags = [f"--dashboard-port={self.dashboard_port}", f"--dashboard-host={self.host.address}"]
         return self._start(
-            *("--head", f"--port={self.port}", "--num-cpus=0", f"--temp-dir={self.folder}"),
+            self.host,
+            *("--head", f"--port={self.port}", "--num-cpus=0"),
             *(f"--ray-client-server-port={free_port()}", f"--include-dashboard={dashboard}"),
             *flags * dashboard,
         )
 
-    def add_node(self, cpus=1, gpus=0, **variables):
-        flags = f"--address=127.0.0.1:{self.port}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"
-        node = self._start(*flags, variables=variables)
+    def add_node(self, cpus=1, gpus=0, host=None, **variables):
+        flags = f"--address={self.env['RAY_ADDRESS']}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"
+        node = self._start(host or self.host, *flags, variables=variables)
         node.kind = cpus, gpus, variables
         return node
 
@@ -160,15 +173,17 @@ class Cluster:
         kill(pid for pid in family if Path(f"/proc/{pid}").exists())
         self.nodes.remove(node)
 
-    def _start(self, *flags, variables=None):
+    def _start(self, host, *flags, variables=None):
         ray = [BIN / "ray"] if "--head" in flags else [sys.executable, "-P", NODE_SCRIPT]
-        command = [*ray, "start", "--block", "--node-ip-address=127.0.0.1", *flags]
+        command = [*host.enter, *ray, "start", "--block", *flags]
+        command += [f"--node-ip-address={host.address}", f"--temp-dir={host.folder}"]
         command += ['--resources={"TPU": 0}', f"--object-store-memory={2**27}"]
         command += [f"--{name}-port={free_port()}" for name in AGENT_PORTS]
         command += ["--min-worker-port=0", "--max-worker-port=0", "--include-log-monitor=False"]
         env = self.env | {"PYTHONUNBUFFERED": "1"} | (variables or {})
         del env["RAY_ADDRESS"]
         node = Process(command, self.folder / f"{free_port()}.log", env=env, cwd=self.folder)
+        node.host = host
         self.nodes.append(node)
         node.await_text("Ray runtime started")
         return node
@@ -222,14 +237,11 @@ def raycert(*args, env, log, program=(BIN / "raycert",)):
 class S3:
     """moto's server, behind a port that can be closed and opened again."""
 
-    def __init__(self):
-        from moto.server import ThreadedMotoServer
-
-        self._port = free_port()
-        self._make = lambda: ThreadedMotoServer("127.0.0.1", self._port, verbose=False)
+    def __init__(self, address="127.0.0.1"):
+        self._address, self._port = address, free_port()
         self._server = None
         self.variables = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self._port}",
+            "AWS_ENDPOINT_URL": f"http://{address}:{self._port}",
             "AWS_ACCESS_KEY_ID": "testing",
             "AWS_SECRET_ACCESS_KEY": "a-secret-that-must-not-travel",
             "AWS_DEFAULT_REGION": "us-east-1",
@@ -237,8 +249,10 @@ class S3:
         }
 
     def start(self):
+        from moto.server import ThreadedMotoServer
+
         if not self._server:
-            self._server = self._make()
+            self._server = ThreadedMotoServer(self._address, self._port, verbose=False)
             self._server.start()
 
     def stop(self):

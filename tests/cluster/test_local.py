@@ -6,7 +6,8 @@ import shutil
 import signal
 import subprocess
 import sys
-import uuid
+from contextlib import suppress
+from pathlib import Path
 
 import duckdb
 import pandas as pd
@@ -14,6 +15,7 @@ import psutil
 import pytest
 
 import raycert
+from raycert.cluster.local import local_ray
 from tests.cluster import rig
 from tests.projects import LINEAR, Project, counts
 from tests.runs import raycert as run_command
@@ -46,10 +48,17 @@ def project(tmp_path):
     )
 
 
-def marked_processes(mark):
-    """All that a submit started, wherever they were re-parented to."""
-    found = psutil.process_iter(["environ"])
-    return [p for p in found if (p.info["environ"] or {}).get("TEST_MARK") == mark]
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
+def await_end(processes):
+    rig.until(lambda: not any(map(is_alive, processes)), "the processes to end")
+
+
+def named(processes, pattern):
+    return [process for process in processes if re.search(pattern, rig.command_of(process.pid))]
 
 
 def start_and_await_votes(project, environment):
@@ -61,21 +70,28 @@ def start_and_await_votes(project, environment):
 
 def test_kills_and_worker_counts_change_no_vote_and_leave_no_process(project):
     expected = counts(project.submit(output="inline"))
-    mark, hold = uuid.uuid4().hex, project.folder / "hold"
-    environment = os.environ | {"TEST_MARK": mark, "HOLD": str(hold)}
+    hold = project.folder / "hold"
+    environment = os.environ | {"HOLD": str(hold)}
     hold.touch()
 
     for workers, number, code in ((2, signal.SIGKILL, -9), (1, signal.SIGTERM, 143)):
         project.change(output="run", resources={"workers": workers})
         process = start_and_await_votes(project, environment)
-        assert len(marked_processes(mark)) > 3
+        family = psutil.Process(process.pid).children(recursive=True)
+        [janitor], agents = named(family, r"janitor\.py"), named(family, r"^ray::\w+Agent")
+        folder = Path(janitor.cmdline()[-1])
+        assert agents
+        assert list(folder.glob("session_*"))
         for table in ("cells", "votes", "certificates", "accuracy"):
             assert "cell_id" in pd.read_parquet(project.output / table)
             assert "cell_id" in duckdb.read_parquet(f"{project.output / table}/*").columns
         process.send_signal(number)
         _, errors = process.communicate(timeout=rig.STUCK_SECONDS)
         assert process.returncode == code, errors
-        rig.until(lambda: not marked_processes(mark), "every process to end")
+        await_end([janitor])
+        assert not any(map(is_alive, agents))  # left alone, they would stay for minutes
+        await_end(family)
+        assert not folder.exists()
         assert not raycert.open_run(project.output).complete
 
     assert counts(project.submit()) == expected
@@ -139,10 +155,47 @@ def isolated(command, project):
     return ended
 
 
-def test_a_ray_that_does_not_start_gets_a_message(tmp_path, monkeypatch):
-    def time_out(**settings):
+@pytest.mark.long
+def test_a_gpu_that_torch_cannot_use_is_named_and_the_cpus_work(project):
+    project.change(resources={"gpus_per_worker": None})
+    told = {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1, "CPU": 2}', "CUDA_VISIBLE_DEVICES": "999"}
+    hold = project.folder / "hold"
+    hold.touch()
+    process = start_and_await_votes(project, os.environ | told | {"HOLD": str(hold)})
+    rig.until(lambda: process.poll() is not None or len(rig.actors_of(process)) == 2, "two actors")
+    hold.unlink()
+    _, errors = process.communicate(timeout=rig.STUCK_SECONDS)
+    assert process.returncode == 0, errors
+    assert re.search("Ray counts a GPU, but torch .* no CUDA device, so the CPUs do the", errors)
+
+
+def test_a_ray_that_does_not_start_gets_a_message_and_keeps_its_logs(tmp_path, monkeypatch):
+    def time_out(_temp_dir, **settings):
+        logs = Path(_temp_dir, "session_1/logs")
+        logs.mkdir(parents=True)
+        (logs / "raylet.err").write_text("the cause")
         raise Exception("The current node timed out during startup.")
 
     monkeypatch.setattr("ray.init", time_out)
     ended = run_command("submit", Project(tmp_path).file)
-    assert (ended.exit_code, "or use --inline" in ended.stderr) == (1, True)
+    assert ended.exit_code == 1
+    logs = Path(re.search(r"or use --inline. Its logs are in (\S+)", ended.stderr)[1])
+    assert (logs / "raylet.err").read_text() == "the cause"
+    shutil.rmtree(logs.parent)
+
+
+def test_ray_gets_only_the_cpus_of_this_process_and_the_users_packages(monkeypatch):
+    def user_packages():
+        command = [sys.executable, "-c", "import site; print(site.getusersitepackages())"]
+        return subprocess.check_output(command)
+
+    seen = []
+    monkeypatch.setattr("ray.init", lambda num_cpus, **_: seen.append((num_cpus, user_packages())))
+    cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cpus)})
+    try:
+        with local_ray():
+            pass
+    finally:
+        os.sched_setaffinity(0, cpus)
+    assert seen == [(1, user_packages())]

@@ -7,6 +7,7 @@ from ray.exceptions import ActorDiedError
 
 from raycert.cluster import pauses
 from raycert.cluster import pool as module
+from raycert.cluster.actor import Unfit
 from raycert.errors import InputError, RaycertError
 from raycert.sweep.sweep import Resources
 from raycert.work import CellError, Lost, Probe, Unit
@@ -16,8 +17,9 @@ PROBE = Probe(UNIT.cell, (), 0)
 
 
 class Node:
-    def __init__(self, cpus, gpus=0, start=None, run="votes"):
-        start = start or f"n{id(self)}"
+    def __init__(self, cpus, gpus=0, start=None, run="votes", unfit=None, has_cuda=True):
+        self.id, self.has_cuda = f"n{id(self)}", has_cuda
+        start = Unfit(self.id, unfit) if unfit else start or self.id
         self.resources, self.answers = {"CPU": cpus, "GPU": gpus}, {"start": start, "run": run}
         self.answers["ping"] = start
         self.actors = []
@@ -54,13 +56,13 @@ class Ray:
         self.now += seconds
 
     def nodes(self):
-        return [{"Alive": True, "Resources": node.resources} for node in self.cluster]
+        return [{"Alive": True, "NodeID": n.id, "Resources": n.resources} for n in self.cluster]
 
-    def remote(self, _):
+    def remote(self, runtime_env):
         def options(num_cpus, num_gpus):
             return SimpleNamespace(remote=lambda: Actor(num_gpus))
 
-        return SimpleNamespace(options=options)
+        return lambda _: SimpleNamespace(options=options)
 
     def wait(self, calls, timeout, num_returns=1):
         self.sleep(timeout)
@@ -73,7 +75,10 @@ class Ray:
         return [call for call in calls if call.actor.node], []
 
     def get(self, call, timeout):
-        if isinstance(answer := call.actor.node.answers[call.method], ActorDiedError):
+        node = call.actor.node
+        if call.actor.gpus and not node.has_cuda:
+            return Unfit(node.id, "no CUDA", could_use_cpus=True)
+        if isinstance(answer := node.answers[call.method], ActorDiedError):
             raise answer
         return answer
 
@@ -118,14 +123,14 @@ def test_a_lost_nodes_idle_actors_cost_a_job_one_try(start):
 
 
 def test_a_node_that_cannot_work_is_named_once_and_left_out(start):
-    ray, pool = start(Node(1), Node(2, start=InputError("on node b: no CUDA")))
+    ray, pool = start(Node(1), Node(2, unfit="on node b: no CUDA"))
     assert tries(pool) == ["votes"]
     assert ray.told == ["Warning: on node b: no CUDA. Other workers carry on."]
 
 
 def test_if_no_node_can_work_the_reason_is_raised(start):
     with pytest.raises(InputError, match="no CUDA"):
-        start(Node(2, start=InputError("on node b: no CUDA")))
+        start(Node(2, unfit="on node b: no CUDA"))
 
 
 def test_actors_that_never_start_are_given_up(start):
@@ -172,6 +177,30 @@ def test_work_moves_to_gpus_when_they_join_and_waits_for_them_when_they_leave(st
     assert ray.told[-1] == "Waiting up to 60 s for a node with 1 CPU and 1 GPU free."
     with pytest.raises(RaycertError, match="no worker started within 'wait_timeout'"):
         idle(pool, 400)
+
+
+@pytest.mark.parametrize("workers", [None, 4, 1000])
+def test_gpus_without_cuda_give_way_to_the_cpus_and_those_to_a_real_gpu(start, workers):
+    ray, pool = start(Node(4, gpus=1, has_cuda=False, run="on a CPU"), workers=workers)
+    assert [result for _, result in pool.step(lambda _: UNIT)] == ["on a CPU"] * 4
+    [warning] = ray.told
+    assert warning.startswith("Warning: no CUDA, so the CPUs do the work.")
+    ray.cluster.append(Node(8, gpus=2, run="on a GPU"))
+    idle(pool)
+    assert [result for _, result in pool.step(lambda _: UNIT)] == ["on a GPU"] * 2
+
+
+def test_workers_that_land_on_a_gpu_without_cuda_are_made_up_for(start):
+    ray, pool = start(Node(8, gpus=2, has_cuda=False), Node(8, gpus=4), workers=2)
+    assert len(pool.step(lambda _: UNIT)) == 2
+    assert ray.told == ["Warning: no CUDA. Other workers carry on."]
+
+
+def test_an_unfit_node_that_has_left_takes_no_room(start):
+    ray, pool = start(Node(1), Node(2, unfit="another raycert"))
+    ray.cluster[1] = Node(2)
+    idle(pool)
+    assert len(pool.step(lambda _: UNIT)) == 3
 
 
 def test_actors_that_await_a_node_do_not_shrink_the_units(start):

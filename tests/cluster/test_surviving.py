@@ -1,5 +1,6 @@
 """`--address auto` on a real head and real worker nodes that misbehave."""
 
+import os
 import re
 import shutil
 import sys
@@ -73,6 +74,15 @@ def test_absent_gpus_are_awaited_in_the_open_and_not_for_ever(cluster, raycert, 
 
 
 @pytest.mark.long
+def test_workers_keep_the_priority_of_their_node(cluster, raycert, project):
+    cluster.keep(2)
+    noting = f"pathlib.Path({str(project)!r}, f'nice {{os.nice(0)}}').touch()\n"
+    (project / "model.py").write_text(rig.MODEL + noting)
+    raycert("submit", rig.write_sweep(project / "sweep.yaml", "run"), *AUTO).ends_with(0)
+    assert [path.name for path in project.glob("nice *")] == [f"nice {os.nice(0)}"]
+
+
+@pytest.mark.long
 def test_two_drivers_on_one_bucket_outlast_an_outage_and_count_once(
     cluster, raycert, project, bucket, s3_server
 ):
@@ -140,11 +150,10 @@ def test_the_pool_grows_past_a_node_that_cannot_load_and_a_node_that_leaves(
 @pytest.mark.long
 def test_chaos_changes_no_vote(cluster, tmp_path):
     cluster.keep(chaos.NODE_CPUS)
-    votes, expected, kills = chaos.run(
-        cluster, tmp_path, ["actor", "node", "driver"], seed=0, pause=0
-    )
+    faults = ["kill_actor", "kill_node", "kill_driver"]
+    votes, expected, disturbed = chaos.run(cluster, tmp_path, faults, seed=0, pause=0)
     assert votes == expected
-    assert kills["jobs lost"] >= 2
+    assert disturbed.jobs_lost >= 2
 
 
 @pytest.mark.parametrize(
