@@ -1,14 +1,21 @@
 """What the driver asks of a worker, and what comes back. Plain data, with no torch in it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raycert.errors import RaycertError
+from raycert.store import schemas
 from raycert.store.schemas import StageRow
 from raycert.sweep.behaviour import Behaviour, Fingerprint
 from raycert.sweep.cells import Cell
@@ -41,6 +48,27 @@ class Piece(NamedTuple):
         return self.first or self.stop - self.start
 
 
+class Pieces(Sequence[Piece]):
+    """Those of a unit, as the driver has them: it has no time to make an object of each."""
+
+    def __init__(self, rows: NDArray[np.int64]) -> None:
+        self.rows = rows  # example, stage, start, stop
+
+    @property
+    def draws(self) -> int:
+        return int((self.rows[:, 3] - self.rows[:, 2]).sum())
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._each[at]
+
+    @cached_property
+    def _each(self) -> tuple[Piece, ...]:
+        return tuple(Piece(*row) for row in self.rows.tolist())
+
+
 class Tally(NamedTuple):
     """The votes of one piece."""
 
@@ -61,6 +89,69 @@ class Tally(NamedTuple):
         return StageRow(
             cell_id, piece.example, piece.stage, *counted, self.seconds, device, piece.start
         )
+
+
+class Tallies(Sequence[Tally]):
+    """Those of a unit, as columns. That is how they travel, and how the driver takes them in."""
+
+    SCHEMA = pa.schema(
+        [(name, pa.int64()) for name in Piece._fields]
+        + [schemas.VOTES.field(name) for name in Tally._fields[1:]]
+    )
+
+    def __init__(self, batch: pa.RecordBatch) -> None:
+        self.batch = batch
+
+    @classmethod
+    def of(cls, tallies: Sequence[Tally]) -> "Tallies":
+        if isinstance(tallies, Tallies):
+            return tallies
+        rows = [(*tally.piece, *tally[1:]) for tally in tallies]
+        columns = [[row[at] for row in rows] for at in range(len(cls.SCHEMA))]
+        return cls(pa.record_batch(columns, schema=cls.SCHEMA))
+
+    @classmethod
+    def as_parts(cls, answers: Sequence["Sampled"], cell_id: str) -> pa.Table:
+        """What `Tally.as_row` gives for each tally."""
+        batches = [cls.of(sampled.tallies).batch for sampled in answers]
+        joined = pa.concat_batches(batches)
+        columns = dict(zip(joined.schema.names, joined.columns, strict=True))
+        answer = np.arange(len(answers)).repeat([len(batch) for batch in batches])
+        return schemas.from_columns(
+            schemas.PARTS,
+            len(joined),
+            **columns,
+            cell_id=cell_id,
+            n=pc.coalesce(columns["first"], pc.subtract(columns["stop"], columns["start"])),
+            device=pa.array([sampled.device for sampled in answers]).take(answer),
+        )
+
+    @property
+    def draws(self) -> int:
+        return int(self.batch["counts"].flatten().to_numpy().sum())
+
+    @property
+    def seconds(self) -> float:
+        return float(self.batch["seconds"].to_numpy().sum())
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._each[at]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._from_bytes, (self.batch.serialize().to_pybytes(),)
+
+    @classmethod
+    def _from_bytes(cls, content: bytes) -> "Tallies":
+        return cls(pa.ipc.read_record_batch(pa.py_buffer(content), cls.SCHEMA))
+
+    @cached_property
+    def _each(self) -> list[Tally]:
+        rows = zip(*self.batch.to_pydict().values(), strict=True)
+        width = len(Piece._fields)
+        return [Tally(Piece(*row[:width]), *row[width:]) for row in rows]
 
 
 @dataclass(frozen=True)
@@ -123,7 +214,7 @@ class Unit:
     """A bounded piece of sampling. Answered by `Sampled`."""
 
     cell: Cell
-    pieces: tuple[Piece, ...]  # those of one example stand together
+    pieces: Sequence[Piece]  # those of one example stand together
     draws_ahead: int  # roughly what this worker has yet to draw from this classifier
 
 
@@ -188,9 +279,12 @@ class PrecisionTried:
 
 @dataclass(frozen=True)
 class Sampled:
-    tallies: list[Tally]
+    tallies: Sequence[Tally]
     failures: dict[int, str]  # example: why none of its pieces in this unit has a tally
     device: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sampled, (Tallies.of(self.tallies), self.failures, self.device)
 
 
 Job = Identify | TakeFingerprint | Calibrate | Replay | Probe | TryPrecision | Unit

@@ -1,51 +1,53 @@
-"""What is left to sample in one cell."""
+"""What is left to sample in one cell.
 
-from collections import deque
-from dataclasses import dataclass, field
+A thousand GPUs answer 60,000 stages a second, so these are handled as arrays, many at a time.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from raycert.analysis.derive import CellResults
 from raycert.analysis.votes import counts_of
 from raycert.driver.parts import Parts
+from raycert.driver.queue import Queue
 from raycert.schemes import Ints
 from raycert.store import schemas
-from raycert.store.schemas import StageRow
 from raycert.sweep.certify import Certify
-from raycert.work import Piece, Sampled, block_rows
+from raycert.work import Pieces, Sampled, Tallies, block_rows
 
 MAX_PIECES = 1024  # each may cost a worker the loading of an input
 
 
-@dataclass
-class _Underway:
-    input_digest: str
-    stages: dict[int, StageRow]
-    awaited: set[int] = field(default_factory=set)  # stages that are queued or being sampled
-
-    def completes_round(self, vote: StageRow) -> bool:
-        """Take in a stage, and tell whether it was the last one awaited."""
-        if vote.stage not in self.awaited:
-            return False
-        self.awaited.remove(vote.stage)
-        self.stages[vote.stage] = vote
-        return not self.awaited
-
-
 class Backlog:
-    """Hands out pieces, and turns their tallies into whole stages. Holds only open examples."""
+    """Hands out pieces, and turns their tallies into whole stages.
+
+    An example is sampled in turns. A turn has the stages that the scheme wants next, and when they
+    are all whole, the scheme judges whether the example is done.
+    """
 
     def __init__(self, stored: CellResults, planned: pa.Table, parts: Parts) -> None:
-        self.scheme = stored.scheme
+        self.scheme = scheme = stored.scheme
         self.failures: dict[int, str] = {}
         self.missed = 0  # examples that were found wanting votes, whether or not they still do
-        self._cell_id = stored.cell.cell_id
-        self._block = block_rows(stored.cell.input_size)
-        self._planned, self._parts = planned, parts
-        self._examples = planned["example"].to_numpy()
-        self._underway: dict[int, _Underway] = {}
-        self._queue: deque[Piece] = deque()
+        self.underway = 0
+        self._cell_id, self._parts = stored.cell.cell_id, parts
+        self._examples, self._digests = planned["example"].to_numpy(), planned["input_digest"]
+        self._queue = Queue(block_rows(stored.cell.input_size))
+        self._sizes = np.array(scheme.stages)
+        stages = np.arange(len(self._sizes))
+        # Row k marks the stages of the turn that follows the first k.
+        self._turn_after = np.array(
+            [np.isin(stages, scheme.next_stages(range(k))) for k in range(len(stages) + 1)]
+        )
+        self._opening_draws = int(self._sizes[self._turn_after[0]].sum())
+        # The next three have an entry for each place in the plan.
+        self._is_underway = np.zeros(len(planned), bool)
+        self._is_whole = np.zeros((len(planned), len(stages)), bool)
+        self._awaited = np.zeros(len(planned), np.int16)  # how many stages its turn still lacks
+        self._unjudged = [schemas.VOTES.empty_table()]  # whole stages of examples under way
         self._start(stored)
 
     def _start(self, stored: CellResults) -> None:
@@ -55,95 +57,135 @@ class Backlog:
 
     def _wait_for(self, examples: Ints, votes: pa.Table, sampled_for: Certify) -> None:
         """`examples` are not done by their `votes`, which are sorted."""
-        self._waiting, self._sampled_for = examples, sampled_for
-        self._begun = votes.filter(np.isin(votes["example"].to_numpy(), examples))
-        self._begun_examples = self._begun["example"].to_numpy()
+        self._waiting = self._places(examples)
+        self._settling = self.scheme.settling(self._examples, sampled_for)
+        is_stage = np.isin(votes["stage"].to_numpy(), range(len(self._sizes)))
+        self._begun = votes.filter(np.isin(votes["example"].to_numpy(), examples) & is_stage)
+        self._begun_places = self._places(self._begun["example"].to_numpy())
+        self._is_whole[self._begun_places, self._begun["stage"].to_numpy()] = True
+        self._in_parts = self._parts.examples(self._cell_id)
         self.missed += len(examples)
-
-    def refill(self) -> None:
-        """Take on more examples, if there are any. Here, all were taken on at the start."""
 
     @property
     def left(self) -> int:
         """Examples that are neither done nor set aside."""
-        return len(self._waiting) + len(self._underway)
-
-    @property
-    def underway(self) -> int:
-        return len(self._underway)
+        return len(self._waiting) + self.underway
 
     def draws_at_hand(self) -> int:
         """Roughly the draws that could be handed out without waiting for an answer."""
-        opening = sum(self.scheme.stages[stage] for stage in self.scheme.next_stages(()))
-        return opening * len(self._waiting) + sum(p.stop - p.start for p in self._queue)
+        return self._opening_draws * len(self._waiting) + self._queue.draws
 
     def has_pieces(self) -> bool:
-        return bool(self._queue) or len(self._waiting) > 0
+        return len(self._queue) > 0 or len(self._waiting) > 0
 
-    def take(self, draws: int) -> tuple[Piece, ...]:
+    def take(self, draws: int) -> Pieces:
         """Pieces of about `draws` in all: many short stages, or a part of a long one."""
-        pieces: list[Piece] = []
-        while draws > 0 and len(pieces) < MAX_PIECES and self.has_pieces():
-            if not self._queue:
-                self._begin_next()
-            piece = self._queue.popleft()
-            cut = piece.start + -(-draws // self._block) * self._block
-            if cut < piece.stop:
-                self._queue.appendleft(piece._replace(start=cut))
-                piece = piece._replace(stop=cut)
-            pieces.append(piece)
-            draws -= piece.stop - piece.start
-        return tuple(sorted(pieces))
+        queue = self._queue
+        while len(self._waiting) and queue.draws < draws and len(queue) < MAX_PIECES:
+            enough = -(-(draws - queue.draws) // self._opening_draws)
+            self._begin(min(enough, MAX_PIECES - len(queue)))
+        return queue.take(draws, MAX_PIECES)
 
-    def record(self, sampled: Sampled) -> list[StageRow]:
-        """The stages that are now whole. Queues what the scheme wants next for their examples."""
-        votes, answered = [], []
-        for tally in sampled.tallies:
-            part = tally.as_row(self._cell_id, sampled.device)
-            state = self._underway.get(part.example)
-            if part.input_digest != (state.input_digest if state else self._digest(part.example)):
-                self.set_aside(part.example, "the worker's copy of the data is not the driver's")
-            elif vote := self._parts.add(part, self.scheme.stages[part.stage]):
-                votes.append(vote)
-                if state and state.completes_round(vote):
-                    answered.append(vote.example)
-        for example, reason in sampled.failures.items():
-            self.set_aside(example, reason)
-        self._advance(sorted(example for example in answered if example in self._underway))
+    def record(self, answers: Sequence[Sampled]) -> pa.Table:
+        """The stages that are now whole. Their examples wait for `advance`."""
+        tallied = self._of_planned_data(Tallies.as_parts(answers, self._cell_id))
+        votes = self._whole_stages(tallied)
+        places, stages = self._places(votes["example"].to_numpy()), votes["stage"].to_numpy()
+        # A unit may be answered twice.
+        _, firsts = np.unique(places * len(self._sizes) + stages, return_index=True)
+        new = firsts[~self._is_whole[places[firsts], stages[firsts]]]
+        self._is_whole[places[new], stages[new]] = True
+        np.subtract.at(self._awaited, places[new], np.int16(1))
+        votes = votes.take(new)
+        self._unjudged.append(votes)
+        for sampled in answers:
+            for example, reason in sampled.failures.items():
+                self.set_aside(example, reason)
         return votes
 
-    def set_aside(self, example: int, reason: str) -> None:
-        if self._underway.pop(example, None):
-            self.failures[example] = reason
-            self._queue = deque(piece for piece in self._queue if piece.example != example)
-
-    def _begin_next(self) -> None:
-        example, self._waiting = int(self._waiting[0]), self._waiting[1:]
-        first, end = self._begun_examples.searchsorted([example, example + 1])
-        stored = schemas.to_stage_rows(self._begun.slice(first, end - first)) if end > first else []
-        self._underway[example] = _Underway(self._digest(example), {v.stage: v for v in stored})
-        self._enqueue(example)
-
-    def _digest(self, example: int) -> str:
-        return str(self._planned["input_digest"][self._examples.searchsorted(example)].as_py())
-
-    def _advance(self, examples: list[int]) -> None:
-        if not examples:
+    def advance(self) -> None:
+        """Judge the examples whose turn is over, and queue the next turn of those not done."""
+        rows = pa.concat_tables(self._unjudged)
+        places, stages = self._places(rows["example"].to_numpy()), rows["stage"].to_numpy()
+        is_underway = self._is_underway[places]
+        # A stage that was stored beyond a missing one is judged once that has come.
+        is_due = is_underway & (self._awaited[places] == 0) & (stages < self._unbroken(places))
+        self._unjudged = [rows.take(np.flatnonzero(is_underway & ~is_due))]
+        due = np.flatnonzero(is_due)
+        if not len(due):
             return
-        rows = [vote for e in examples for _, vote in sorted(self._underway[e].stages.items())]
-        votes = counts_of(schemas.from_rows(rows, schemas.VOTES))
-        done = set(self.scheme.done(votes, self._sampled_for).tolist())
+        due = due[np.lexsort((stages[due], places[due]))]
+        done = self._places(self._settling.done(counts_of(rows.take(due))))
+        self._is_underway[done] = False
         self.done += len(done)
-        for example in examples:
-            if example in done:
-                del self._underway[example]
-            else:
-                self._enqueue(example)
+        self.underway -= len(done)
+        judged = np.unique(places[due])
+        self._enqueue(judged[self._is_underway[judged]])
 
-    def _enqueue(self, example: int) -> None:
-        state = self._underway[example]
-        for stage in self.scheme.next_stages(state.stages):
-            key = self._cell_id, example, stage, state.input_digest
-            gaps = self._parts.gaps(key, self.scheme.stages[stage])
-            self._queue.extend(Piece(example, stage, *gap) for gap in gaps)
-            state.awaited.add(stage)
+    def set_aside(self, example: int, reason: str) -> None:
+        place = self._examples.searchsorted(example)
+        if self._is_underway[place]:
+            self._is_underway[place] = False
+            self.underway -= 1
+            self.failures[example] = reason
+            self._queue.drop(example)
+
+    def _places(self, examples: Ints) -> Ints:
+        return self._examples.searchsorted(examples)  # type: ignore[no-any-return]
+
+    def _unbroken(self, places: Ints) -> Ints:
+        """How many stages each has, up to its first missing one."""
+        is_whole = self._is_whole[places]
+        return np.where(is_whole.all(axis=1), len(self._sizes), is_whole.argmin(axis=1))
+
+    def _of_planned_data(self, tallied: pa.Table) -> pa.Table:
+        examples = tallied["example"].to_numpy()
+        digests = self._digests.take(self._places(examples))
+        is_planned = pc.equal(tallied["input_digest"], digests).to_numpy()
+        for example in examples[~is_planned].tolist():
+            self.set_aside(example, "the worker's copy of the data is not the driver's")
+        return tallied if is_planned.all() else tallied.filter(is_planned)
+
+    def _whole_stages(self, tallied: pa.Table) -> pa.Table:
+        """The tallies that are a stage by themselves, and the stages that the others complete."""
+        is_part = tallied["n"].to_numpy() < self._sizes[tallied["stage"].to_numpy()]
+        alone = tallied.select(schemas.VOTES.names)
+        if not is_part.any():
+            return alone
+        parts = schemas.to_stage_rows(tallied.take(np.flatnonzero(is_part)))
+        joined = [self._parts.add(part, self.scheme.stages[part.stage]) for part in parts]
+        completed = schemas.from_rows([vote for vote in joined if vote], schemas.VOTES)
+        return pa.concat_tables([alone.filter(~is_part), completed])
+
+    def _begin(self, count: int) -> None:
+        places, self._waiting = self._waiting[:count], self._waiting[count:]
+        first, end = self._begun_places.searchsorted([places[0], places[-1] + 1])
+        if end > first:
+            self._unjudged.append(self._begun.slice(first, end - first))
+        self._is_underway[places] = True
+        self.underway += len(places)
+        self._enqueue(places)
+
+    def _enqueue(self, places: Ints) -> None:
+        is_whole, unbroken = self._is_whole[places], self._unbroken(places)
+        turns = self._turn_after[unbroken]
+        for at in np.flatnonzero(np.count_nonzero(is_whole, axis=1) > unbroken):
+            stages = self.scheme.next_stages(np.flatnonzero(is_whole[at]).tolist())
+            turns[at] = np.isin(range(len(self._sizes)), stages)
+        at, stage = np.nonzero(turns)
+        self._awaited[places] = np.bincount(at, minlength=len(places))
+        example, start = self._examples[places[at]], np.zeros_like(stage)
+        pieces = np.column_stack([example, stage, start, self._sizes[stage]])
+        if len(self._in_parts):
+            is_in_parts = np.isin(example, self._in_parts)
+            pieces = np.concatenate([self._gaps(pieces[is_in_parts]), pieces[~is_in_parts]])
+        self._queue.extend(pieces)
+
+    def _gaps(self, stages: Ints) -> Ints:
+        """What an earlier submit has left of these pieces, each of which is a whole stage."""
+        gaps = []
+        for example, stage, _, size in stages.tolist():
+            digest = self._digests[self._examples.searchsorted(example)].as_py()
+            key = self._cell_id, example, stage, digest
+            gaps += [(example, stage, *gap) for gap in self._parts.gaps(key, size)]
+        return np.array(gaps, np.int64).reshape(-1, 4)

@@ -5,15 +5,16 @@ from collections import Counter, deque
 from dataclasses import replace
 from itertools import groupby
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from raycert.driver import advice
 from raycert.driver.backlog import Backlog
 from raycert.driver.planning import Plan
 from raycert.report.wording import some
-from raycert.store.schemas import Failure, StageRow
+from raycert.store.schemas import Failure
 from raycert.sweep.cells import Cell
-from raycert.work import CellError, Job, Lost, Outcome, Piece, Preflight, Probe, Sampled, Unit
+from raycert.work import CellError, Job, Lost, Outcome, Piece, Pieces, Preflight, Probe, Sampled, Tallies, Unit
 
 UNIT_SECONDS = 4.0  # what a lost worker costs at most
 SHORTEST_UNIT_SECONDS = 0.1  # below this, the call itself shows in the cost
@@ -35,6 +36,8 @@ class CellJobs:
         self._retries: deque[tuple[Piece, ...]] = deque()
         self._losses: Counter[tuple[Piece, ...]] = Counter()
         self._lost_preflights = self._given_up = 0
+        self._answers: list[Sampled] = []
+        self._draws_in_flight = 0
         self._rate = 1.0
         self._seconds = SHORTEST_UNIT_SECONDS  # grows, so that the first votes come at once
 
@@ -68,6 +71,14 @@ class CellJobs:
         reasons.update(sorted(self.backlog.failures.items()))
         return [Failure(self.cell.id, self.cell.name, *failed) for failed in reasons.items()]
 
+    @property
+    def seconds_in_sight(self) -> float:
+        """Of sampling by one worker: what is at hand, and what answers will soon bring."""
+        if self.preflight is None or self.error is not None:
+            return 0
+        coming = self._draws_in_flight if self.backlog.scheme.stops_early else 0
+        return (self.backlog.draws_at_hand() + coming) / self._rate
+
     def has_job(self) -> bool:
         if not self._has_work:
             return False
@@ -75,7 +86,7 @@ class CellJobs:
             return not self.in_flight
         return bool(self._retries) or self.backlog.has_pieces()
 
-    def next_job(self, workers: int, draws_ahead: int) -> Job:
+    def next_job(self, fair_seconds: float, draws_ahead: int) -> Job:
         """Call only when `has_job`."""
         self.in_flight += 1
         if self.preflight is None:
@@ -85,24 +96,27 @@ class CellJobs:
             return Probe(self.cell, share or examples, draws_ahead)
         if self._retries:
             return Unit(self.cell, self._retries.popleft(), draws_ahead)
-        # Units shrink towards the end, so that no worker is left to finish alone.
-        fair = max(self.backlog.draws_at_hand() / workers, self._rate * SHORTEST_UNIT_SECONDS)
-        draws = max(min(self._rate * self._seconds, fair), self.preflight.batch_size)
-        return Unit(self.cell, self.backlog.take(int(draws)), draws_ahead)
+        seconds = min(self._seconds, max(fair_seconds, SHORTEST_UNIT_SECONDS))
+        pieces = self.backlog.take(int(max(self._rate * seconds, self.preflight.batch_size)))
+        self._draws_in_flight += pieces.draws
+        return Unit(self.cell, pieces, draws_ahead)
 
-    def settle(self, outcome: Outcome) -> list[StageRow]:
-        """Take in how a job ended, and return the stages that it made whole."""
-        self.in_flight -= 1
-        votes = self._take_in(outcome)
-        self.backlog.refill()
-        return votes
+    def record(self) -> pa.Table | None:
+        """The stages that were made whole by the answers since the last call, if any came."""
+        answers, self._answers = self._answers, []
+        return self.backlog.record(answers) if answers else None
 
-    def _take_in(self, outcome: Outcome) -> list[StageRow]:
+    def settle(self, outcome: Outcome) -> None:
+        """Take in how a job ended."""
         job, result = outcome
+        self.in_flight -= 1
+        if isinstance(job, Unit) and isinstance(job.pieces, Pieces):  # those of a retry are not
+            self._draws_in_flight -= job.pieces.draws
         if isinstance(result, Sampled):
-            self._pace(result)
-            return self.backlog.record(result)
-        if isinstance(result, Preflight):
+            tallies = Tallies.of(result.tallies)
+            self._answers.append(replace(result, tallies=tallies))
+            self._pace(tallies)
+        elif isinstance(result, Preflight):
             self.preflight = advice.reviewed(result, self._plan)
             self._rate = result.draws_per_second
             # From here on, every worker is held to what this one found.
@@ -113,16 +127,14 @@ class CellJobs:
         elif isinstance(result, CellError):
             self.error = str(result)
         elif isinstance(result, Lost) and isinstance(job, Unit):
-            self._retry(job.pieces, result.reason)
+            self._retry(tuple(job.pieces), result.reason)
         elif isinstance(result, Lost):
             self._lost_preflights += 1
             if self._lost_preflights >= TRIES:
                 self.error = f"the preflight failed {TRIES} times: {result.reason}"
-        return []
 
-    def _pace(self, sampled: Sampled) -> None:
-        draws = sum(tally.piece.draws for tally in sampled.tallies)
-        seconds = sum(tally.seconds for tally in sampled.tallies)
+    def _pace(self, tallies: Tallies) -> None:
+        draws, seconds = tallies.draws, tallies.seconds
         self.draws += draws
         if seconds > 0:
             self._rate = draws / seconds

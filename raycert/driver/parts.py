@@ -33,6 +33,9 @@ class Parts:
     def rows(self) -> list[StageRow]:
         return [part for parts in self._parts.values() for part in parts]
 
+    def examples(self, cell_id: str) -> list[int]:
+        return [example for cell, example, _, _ in self._parts if cell == cell_id]
+
     def add(self, part: StageRow, size: int) -> StageRow | None:
         """The whole stage of `size` draws, if `part` completes it."""
         parts = self._keep(part)

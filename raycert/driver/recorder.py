@@ -52,7 +52,7 @@ class Recorder:
         own = {"submitted": self._attempt["started"], "attempts": attempts}
         self._manifest = manifest.model_copy(update=own)
         self._journal = Journal(store, self._attempt["id"])
-        self._arrived: list[StageRow] = []
+        self._arrived: list[pa.Table] = []
         # The next two belong to the thread that commits, while it is busy.
         self._unstored: deque[pa.Table] = deque()
         self._stored: dict[str, list[Any]] = {}
@@ -73,8 +73,11 @@ class Recorder:
         self.parts = Parts.unfinished(self._store.parts(), results.votes)
         return results
 
-    def add(self, votes: list[StageRow], draws: int, device: str) -> None:
-        self._arrived += votes
+    def add(self, votes: pa.Table) -> None:
+        if len(votes):
+            self._arrived.append(votes)
+
+    def add_draws(self, draws: int, device: str) -> None:
         if draws and not self._attempt["draws"]:
             self._commit_at = 0.0
         self._attempt["draws"] += draws
@@ -122,7 +125,7 @@ class Recorder:
 
     def _take_state(self, failures: list[Failure]) -> _State:
         if self._arrived:
-            self._unstored.append(schemas.from_rows(self._arrived, schemas.VOTES))
+            self._unstored.append(pa.concat_tables(self._arrived))
             self._arrived = []
         cells = tuple(self._records.values())
         return _State(cells, self.parts.rows, failures, deepcopy(self._attempt))

@@ -1,6 +1,6 @@
 """Sampling a cell in rounds, for a goal that may be reached before every example is done."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -12,9 +12,7 @@ from raycert.analysis.votes import once_each
 from raycert.driver.backlog import Backlog
 from raycert.driver.parts import Parts
 from raycert.schemes import Ints
-from raycert.store import schemas
 from raycert.store.manifest import CellRecord, Manifest
-from raycert.store.schemas import StageRow
 from raycert.sweep.certify import Certify
 from raycert.work import Sampled
 
@@ -34,7 +32,7 @@ class Rounds(Backlog):
 
     def __init__(self, stored: CellResults, planned: pa.Table, parts: Parts, goal: Goal) -> None:
         self._goal = goal
-        self._arrived: list[StageRow] = []
+        self._arrived: list[pa.Table] = []
         self._is_over = False
         super().__init__(stored, planned, parts)
 
@@ -42,16 +40,17 @@ class Rounds(Backlog):
         self._so_far, self.done = stored, 0
         self._next_round()
 
-    def record(self, sampled: Sampled) -> list[StageRow]:
-        votes = super().record(sampled)
-        self._arrived += votes
+    def record(self, answers: Sequence[Sampled]) -> pa.Table:
+        votes = super().record(answers)
+        self._arrived.append(votes)
         return votes
 
-    def refill(self) -> None:
+    def advance(self) -> None:
+        super().advance()
         if self.left or self._is_over:
             return
-        arrived, self._arrived = schemas.from_rows(self._arrived, schemas.VOTES), []
-        votes = once_each(pa.concat_tables([self._so_far.votes, arrived]))
+        arrived, self._arrived = self._arrived, []
+        votes = once_each(pa.concat_tables([self._so_far.votes, *arrived]))
         self._so_far = replace(self._so_far, votes=votes)
         self._next_round()
 

@@ -1,8 +1,13 @@
 """Which cell a free worker serves next."""
 
+import math
+from collections.abc import Iterable
+from itertools import chain
+
 from raycert.driver.cell_jobs import CellJobs
-from raycert.store.schemas import StageRow
-from raycert.work import Job, Outcome
+from raycert.work import Job
+
+CALLS_A_SECOND = 800  # about what one driver can make through Ray
 
 
 class Schedule:
@@ -26,17 +31,24 @@ class Schedule:
         alike = self._unfinished[jobs.cell.classifier_id]
         draws = sum(other.backlog.left * other.backlog.scheme.typical_draws for other in alike)
         sharing = max(1, workers // len(self._unfinished))
-        return jobs.next_job(workers, draws // sharing)
+        return jobs.next_job(self._fair_seconds(workers), draws // sharing)
 
-    def settle(self, outcome: Outcome) -> list[StageRow]:
-        cell = outcome.job.cell
-        jobs = self.cells[cell.id]
-        votes = jobs.settle(outcome)
-        if jobs.finished:
-            self._unfinished[cell.classifier_id].remove(jobs)
-            if not self._unfinished[cell.classifier_id]:
-                del self._unfinished[cell.classifier_id]
-        return votes
+    def advance(self, answered: Iterable[CellJobs]) -> None:
+        """Go on with the cells whose jobs have ended."""
+        for jobs in answered:
+            jobs.backlog.advance()
+            if jobs.finished:
+                alike = self._unfinished[jobs.cell.classifier_id]
+                alike.remove(jobs)
+                if not alike:
+                    del self._unfinished[jobs.cell.classifier_id]
+
+    def _fair_seconds(self, workers: int) -> float:
+        """Units shrink towards the end, so that no worker is left to finish alone."""
+        cells = chain.from_iterable(self._unfinished.values())
+        in_sight = sum(jobs.seconds_in_sight for jobs in cells)
+        # Units of u seconds occupy in_sight / u workers, who make in_sight / u^2 calls a second.
+        return max(in_sight / workers, math.sqrt(in_sight / CALLS_A_SECOND))
 
     def _least_served(self) -> CellJobs | None:
         ready = [cells for cells in self._unfinished.values() if _with_job(cells)]

@@ -126,24 +126,29 @@ class _Session:
 
     def _step(self) -> None:
         pool = self._workers.pool
-        for outcome in pool.step(lambda held: self._schedule.next_job(held, pool.size)):
-            self._take_in(outcome)
+        outcomes = pool.step(lambda held: self._schedule.next_job(held, pool.size))
+        answered = dict.fromkeys(map(self._take_in, outcomes))
+        for jobs in answered:
+            if (votes := jobs.record()) is not None:
+                self._recorder.add(votes)
+        self._schedule.advance(answered)
         if self._recorder.is_due:
             self._recorder.commit(self._failures())
         self._progress.update()
         self._workers.check_signal()
 
-    def _take_in(self, outcome: Outcome) -> None:
+    def _take_in(self, outcome: Outcome) -> CellJobs:
         jobs = self._schedule.cells[outcome.job.cell.id]
         draws, error = jobs.draws, jobs.error
-        votes = self._schedule.settle(outcome)
+        jobs.settle(outcome)
         if isinstance(outcome.result, Sampled):
-            self._recorder.add(votes, jobs.draws - draws, outcome.result.device)
+            self._recorder.add_draws(jobs.draws - draws, outcome.result.device)
         elif isinstance(outcome.result, Preflight) and jobs.preflight:
             self._recorder.add_preflight(jobs.cell.id, jobs.preflight)
             self._progress.preflight(jobs.cell, jobs.preflight)
         if jobs.error and not error:
             self._progress.tell(f"Failed: {jobs.cell.title}: {jobs.error}")
+        return jobs
 
     def _failures(self) -> list[Failure]:
         return [failure for jobs in self._schedule.cells.values() for failure in jobs.failures]

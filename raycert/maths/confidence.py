@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from raycert.maths import numerics
-from raycert.maths.numerics import Bools, Floats, complement, floats, on_distinct
+from raycert.maths.numerics import Bools, Floats, complement, floats
+from raycert.maths.remembered import Remembered
 
 Bound = Literal["one_class", "two_class"]
 
@@ -17,12 +18,12 @@ _USABLE_SHARE = 1 - 1e-10
 
 def lower(k: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Floats:
     """Bound p from below, wrongly with probability at most alpha, if k is Binomial(n, p)."""
-    return on_distinct(_lower, k, n, alpha)
+    return _remembered_lower(k, n, alpha)
 
 
 def upper(k: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Floats:
     """Bound p from above, wrongly with probability at most alpha, if k is Binomial(n, p)."""
-    return on_distinct(_upper, k, n, alpha)
+    return _remembered_upper(k, n, alpha)
 
 
 def fixed_bounds(
@@ -59,3 +60,6 @@ def _lower(k: Floats, n: Floats, alpha: Floats) -> Floats:
 def _upper(k: Floats, n: Floats, alpha: Floats) -> Floats:
     quantile = numerics.beta_quantile_above(k + 1, np.maximum(n - k, 1), alpha * _USABLE_SHARE)
     return np.where(k < n, quantile, 1.0)
+
+
+_remembered_lower, _remembered_upper = Remembered(_lower), Remembered(_upper)

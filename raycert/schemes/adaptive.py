@@ -1,9 +1,11 @@
 """The adaptive scheme. Its looks, bounds and stopping rule are in `maths.stopping`."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,10 @@ from raycert.maths.numerics import Bools, Floats
 from raycert.maths.stopping import Question
 from raycert.schemes.counts import Counts, Ints
 from raycert.schemes.scheme import Evidence, Scheme, Settings
+from raycert.schemes.settling import Settling
+
+# At each look: the label's votes so far, its best rival's, and the best bounds so far.
+_Looks = tuple[Ints, Ints, Floats, Floats]
 
 
 class Adaptive(Scheme):
@@ -39,6 +45,9 @@ class Adaptive(Scheme):
         rows = self.unbroken(votes)
         # One closed look ends an example: a sweep with more radii may have sampled past it.
         return np.unique(rows.example[~self._is_open(rows, certify)])
+
+    def settling(self, examples: Ints, certify: Settings) -> Settling:
+        return _FromTotals(self, examples, certify)
 
     def needed(self, votes: Counts, certify: Settings) -> Bools:
         rows = self.unbroken(votes)
@@ -67,9 +76,12 @@ class Adaptive(Scheme):
         return same_radii and then.reach(asked, certify) == self.reach(asked, certify)
 
     def _is_open(self, rows: Counts, certify: Settings) -> Bools:
+        return self.is_open_at(rows.stage, self._looks(rows, certify), certify)
+
+    def is_open_at(self, look: Ints, found: _Looks, certify: Settings) -> Bools:
         return stopping.is_open(
-            rows.stage,
-            *self._looks(rows, certify),
+            look,
+            *found,
             n=self.n,
             alpha=certify.alpha,
             bound=certify.bound,
@@ -79,14 +91,60 @@ class Adaptive(Scheme):
             rule=self.stopping_rule,
         )
 
-    def _looks(self, rows: Counts, certify: Settings) -> tuple[Ints, Ints, Floats, Floats]:
-        """At each look: the label's votes so far, its best rival's, and the best bounds so far."""
+    def _looks(self, rows: Counts, certify: Settings) -> _Looks:
         top, rival = rows.split(rows.label, _class_totals(rows))
         # A class that got no vote in a stage has no entry there, and keeps its earlier total.
         top, rival = _running(np.maximum, top, rows.stage), _running(np.maximum, rival, rows.stage)
         low, up = stopping.look_bounds(rows.stage, top, rival, self.n, certify.alpha, certify.bound)
         low, up = _running(np.maximum, low, rows.stage), _running(np.minimum, up, rows.stage)
         return top, rival, low, up
+
+
+class _FromTotals:
+    """Decides as `Adaptive.done` does, from what each example's last look has left."""
+
+    def __init__(self, scheme: Adaptive, examples: Ints, certify: Settings) -> None:
+        self._scheme, self._examples, self._certify = scheme, examples, certify
+        self._top = np.zeros(len(examples), np.int64)
+        self._p_lower, self._p_upper = np.zeros(len(examples)), np.ones(len(examples))
+        self._others: defaultdict[int, Counter[int]] = defaultdict(Counter)  # of open examples
+
+    def done(self, rows: Counts) -> Ints:
+        scheme, certify = self._scheme, self._certify
+        place = self._examples.searchsorted(scheme.checked(rows).example)
+        depth = np.arange(len(place)) - place.searchsorted(place)  # among its example's rows
+        is_last = np.roll(depth, -1) == 0
+
+        def carried(how: np.ufunc, earlier: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+            values = how(earlier[place], _running(how, values, depth))
+            earlier[place[is_last]] = values[is_last]
+            return values
+
+        top = carried(np.add, self._top, rows.split(rows.label, rows.counts)[0])
+        # A bound on one class does not depend on the others' votes, which are slow to add up.
+        rival = np.zeros_like(top) if certify.bound == "one_class" else self._rivals(rows)
+        low, up = stopping.look_bounds(
+            rows.stage, top, rival, scheme.n, certify.alpha, certify.bound
+        )
+        low, up = carried(np.maximum, self._p_lower, low), carried(np.minimum, self._p_upper, up)
+        is_open = scheme.is_open_at(rows.stage, (top, rival, low, up), certify)
+        done = np.unique(rows.example[~is_open])
+        for example in self._others.keys() & done.tolist():
+            del self._others[example]
+        return done
+
+    def _rivals(self, rows: Counts) -> Ints:
+        """Add each row to its example's totals, and return the best rival's after it."""
+        is_other = rows.classes != rows.label[rows.row]
+        entries = zip(rows.classes[is_other].tolist(), rows.counts[is_other].tolist(), strict=True)
+        lengths = np.bincount(rows.row[is_other], minlength=len(rows.n)).tolist()
+        rivals = []
+        for example, length in zip(rows.example.tolist(), lengths, strict=True):
+            totals = self._others[example]
+            for name, count in islice(entries, length):
+                totals[name] += count
+            rivals.append(max(totals.values(), default=0))
+        return np.array(rivals, np.int64)
 
 
 def _class_totals(rows: Counts) -> Ints:
@@ -101,10 +159,10 @@ def _class_totals(rows: Counts) -> Ints:
     return totals
 
 
-def _running(best: np.ufunc, values: NDArray[Any], stage: Ints) -> NDArray[Any]:
-    """The best of each row's value and those of its example's earlier stages."""
+def _running(how: np.ufunc, values: NDArray[Any], depth: Ints) -> NDArray[Any]:
+    """Each row's value, combined with those of the `depth` rows before it: its example's."""
     values = values.copy()
-    for look in range(1, stage.max(initial=0) + 1):
-        at = np.flatnonzero(stage == look)
-        values[at] = best(values[at], values[at - 1])
+    for look in range(1, depth.max(initial=0) + 1):
+        at = np.flatnonzero(depth == look)
+        values[at] = how(values[at], values[at - 1])
     return values

@@ -1,6 +1,6 @@
 """Rows of votes as plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,16 @@ class Counts:
         example, stage, label, n = rows
         row = (np.cumsum(keep) - 1)[self.row[entries]]
         return Counts(example, stage, label, n, row, self.classes[entries], self.counts[entries])
+
+    def joined(self, other: "Counts") -> "Counts":
+        other = replace(other, row=other.row + len(self.n))
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        example, stage, label, n, row, classes, counts = map(np.concatenate, pairs)
+        order = np.lexsort((stage, example))
+        row = np.argsort(order)[row]
+        entries = np.argsort(row, kind="stable")
+        of_rows = example[order], stage[order], label[order], n[order]
+        return Counts(*of_rows, row[entries], classes[entries], counts[entries])
 
     def totals(self) -> Ints:
         return np.bincount(self.row, self.counts, len(self.n)).astype(np.int64)

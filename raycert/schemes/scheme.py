@@ -16,6 +16,7 @@ from raycert.maths.norms import parse_norm
 from raycert.maths.numerics import Bools, Floats
 from raycert.maths.stopping import LATEST_RULE, Question
 from raycert.schemes.counts import Counts, Ints
+from raycert.schemes.settling import FromAllStages, Settling
 
 MAX_DRAWS = 10**9
 
@@ -82,6 +83,10 @@ class Scheme(ABC):
         rows = self.unbroken(votes)
         return rows.example.compress(rows.stage == len(self.stages) - 1)
 
+    def settling(self, examples: Ints, certify: Settings) -> Settling:
+        """`done`, for a driver that gets the stages of these examples a few at a time."""
+        return FromAllStages(lambda votes: self.done(votes, certify))
+
     def needed(self, votes: Counts, certify: Settings) -> Bools:
         """Whether sampling for these settings alone would have drawn each row."""
         return np.ones(len(votes.stage), bool)
@@ -143,7 +148,9 @@ class Scheme(ABC):
         place_in_example = np.arange(len(votes.stage)) - np.searchsorted(
             votes.example, votes.example
         )
-        rows = votes.where(votes.stage == place_in_example)
+        return self.checked(votes.where(votes.stage == place_in_example))
+
+    def checked(self, rows: Counts) -> Counts:
         expected = np.array([*self.stages, -1])[np.minimum(rows.stage, len(self.stages))]
         if len(wrong := rows.example[(rows.n != expected) | (rows.totals() != expected)]):
             raise RaycertError(
