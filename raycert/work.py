@@ -11,9 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-import numpy as np
-from numpy.typing import NDArray
-
 from raycert.errors import RaycertError
 from raycert.store import schemas
 from raycert.store.schemas import StageRow

@@ -3,22 +3,34 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from raycert.analysis.curves import NOT_CORRECT, Curve
+from raycert.analysis.groups import Groups
 from raycert.analysis.source import Source, outcomes
 from raycert.analysis.votes import counts_of
 from raycert.maths import certificates
 from raycert.maths.norms import norm_name
 from raycert.maths.numerics import Bools, Floats, complement
 from raycert.maths.stopping import Question
-from raycert.schemes import Counts, Evidence, Ints, Scheme
+from raycert.schemes import Evidence, Ints, Scheme
 from raycert.store import schemas
 from raycert.store.manifest import CellRecord
 from raycert.sweep.certify import BEST, Certify
+
+
+class _Derived(NamedTuple):
+    """All that results need of the votes."""
+
+    done: Ints
+    evidence: Evidence
+    frequencies: Floats | None
+    draws: int
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -26,7 +38,7 @@ class CellResults(Source):
     cell: CellRecord
     sampled_for: Certify
     plan: pa.Table
-    votes: pa.Table  # one row per key, of planned examples only
+    groups: Groups  # its votes, of planned examples only
     definition: str = ""  # of its model: see `definition_of`
     borrowed_theorems: tuple[str, ...] | None = None  # another cell's, to be compared with it
 
@@ -45,20 +57,25 @@ class CellResults(Source):
         return self.cell.sampling_scheme()
 
     @cached_property
-    def done(self) -> Ints:
-        return self.scheme.done(counts_of(self.votes), self.sampled_for)
+    def votes(self) -> pa.Table:
+        """All groups at once. A million adaptive examples take gigabytes."""
+        return pa.concat_tables(self.groups)
 
     @cached_property
+    def done(self) -> Ints:
+        return self._derived.done
+
+    @property
     def evidence(self) -> Evidence:
-        return self.scheme.evidence(self._votes_of_done(), self.certify)
+        return self._derived.evidence
 
     @property
     def draws(self) -> int:
-        return int(pc.sum(self.votes["n"], min_count=0).as_py())
+        return self._derived.draws
 
     @property
     def seconds(self) -> float:
-        return float(pc.sum(self.votes["seconds"], min_count=0).as_py())
+        return self._derived.seconds
 
     def curves(self) -> Iterator[Curve]:
         return (self._curve(asked, self._radii(asked)) for asked in self._questions.values())
@@ -152,7 +169,7 @@ class CellResults(Source):
 
     def _algorithm_1(self, curve: Curve) -> Floats | None:
         """As the paper prints it, where a tie passes: an objective of 0 is enough."""
-        if (shares := self._frequencies) is None:
+        if (shares := self._derived.frequencies) is None:
             return None
         asked = self._questions[curve.certificate, curve.norm]
         radii = self._radii(asked, shares[shares >= 0.5])
@@ -160,9 +177,26 @@ class CellResults(Source):
         return estimate.certified(asked.radii) / self.cell.examples
 
     @cached_property
-    def _frequencies(self) -> Floats | None:
-        return self.scheme.frequencies(self._votes_of_done())
+    def _derived(self) -> _Derived:
+        """A group at a time, since no example's bounds depend on another's votes."""
+        each = [self._derived_from(group) for group in self.groups]
+        done, evidence, frequencies, draws, seconds = zip(*each, strict=True)
+        return _Derived(
+            np.concatenate(done),
+            Evidence(*map(np.concatenate, zip(*evidence, strict=True))),
+            None if frequencies[0] is None else np.concatenate(frequencies),
+            sum(draws),
+            sum(seconds),
+        )
 
-    def _votes_of_done(self) -> Counts:
-        rows = counts_of(self.votes)
-        return rows.where(np.isin(rows.example, self.done))
+    def _derived_from(self, group: pa.Table) -> _Derived:
+        rows = counts_of(group)
+        done = self.scheme.done(rows, self.sampled_for)
+        of_done = rows.where(np.isin(rows.example, done))
+        return _Derived(
+            done,
+            self.scheme.evidence(of_done, self.certify),
+            self.scheme.frequencies(of_done),
+            int(rows.n.sum()),
+            float(pc.sum(group["seconds"], min_count=0).as_py()),
+        )

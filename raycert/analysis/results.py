@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from raycert.analysis.definitions import definition_of
 from raycert.analysis.derive import CellResults
+from raycert.analysis.groups import GroupedVotes
 from raycert.analysis.imported import LogResults, log_file
 from raycert.analysis.source import Source
-from raycert.analysis.votes import by_cell, once_each, planned
 from raycert.errors import InputError
 from raycert.store import schemas
 from raycert.store.manifest import CellRecord, LogRecord, Manifest
@@ -25,20 +25,26 @@ class Results:
     manifest: Manifest
 
     @cached_property
+    def grouped(self) -> GroupedVotes:
+        return self.store.read_votes(GroupedVotes)
+
+    @cached_property
     def votes(self) -> pa.Table:
-        return once_each(self.store.votes())
+        """One row for each key, sorted by key."""
+        cells = map(self.grouped.of_cell, self.grouped.cell_ids)
+        return _join(schemas.VOTES, (group for groups in cells for group in groups))
 
     @cached_property
     def current(self) -> list[CellResults]:
         """The latest sweep's cells, in its order."""
-        manifest, plan, votes_of = self.manifest, cache(self.store.plan), by_cell(self.votes)
+        manifest, plan = self.manifest, cache(self.store.plan)
         return [
             CellResults(
                 cell,
                 manifest.certify,
                 manifest.sampled_for,
                 plan(cell.plan),
-                planned(votes_of(cell.cell_id), plan(cell.plan)),
+                self.grouped.of_cell(cell.cell_id, plan(cell.plan)),
                 definition_of(cell, manifest.sweep),
             )
             for cell in manifest.current

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from raycert.analysis.derive import CellResults
 from raycert.analysis.results import Results
-from raycert.analysis.votes import by_cell, planned
 from raycert.errors import InputError
 from raycert.store.manifest import CellRecord
 from raycert.sweep.behaviour import has_changed
@@ -67,7 +66,6 @@ def versions_in(run: Results, tag: str | None) -> list[Version]:
     current = [Version(run, found, run.manifest.sweep) for found in run.current]
     if tag is None:
         return current
-    votes_of = by_cell(run.votes)
     former = former_cells(run)
     if tag == PREVIOUS:
         latest = {cell.title: cell for cell in reversed(former)}  # a manifest has them first
@@ -84,15 +82,14 @@ def versions_in(run: Results, tag: str | None) -> list[Version]:
     for cell in chosen:
         plan, sweep = run.store.plan(cell.plan), _last_sweep(run, cell)
         certify = Certify.model_validate(sweep.get("certify", {}))
-        found = CellResults(cell, certify, certify, plan, planned(votes_of(cell.cell_id), plan))
+        found = CellResults(cell, certify, certify, plan, run.grouped.of_cell(cell.cell_id, plan))
         versions.append(present.get(cell.cell_id) or Version(run, found, sweep))
     return versions
 
 
 def former_cells(run: Results) -> list[CellRecord]:
     """Those with votes, the latest first."""
-    with_votes = set(run.votes["cell_id"].unique().to_pylist())
-    return [cell for cell in run.manifest.cells if not cell.current and cell.cell_id in with_votes]
+    return [cell for cell in run.manifest.cells if not cell.current and cell.cell_id in run.grouped]
 
 
 def may_be_one_model(old: CellRecord, new: CellRecord) -> bool:

@@ -1,7 +1,5 @@
 """Which stored votes count: one row per key, drawn for the example as it is planned today."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,33 +11,25 @@ KEY = ["cell_id", "example", "stage", "input_digest"]
 
 def once_each(votes: pa.Table) -> pa.Table:
     """The oldest row of each key, sorted by key. Adding a repeat would overstate confidence."""
-    order = pc.sort_indices(votes, [(column, "ascending") for column in KEY])  # a stable sort
+    # The sort is stable. Where all rows are of one cell, comparing their ids would be most of it.
+    key = KEY if len(votes["cell_id"].unique()) > 1 else KEY[1:]
+    order = pc.sort_indices(votes, [(column, "ascending") for column in key])
     first = np.arange(len(order)) == 0
-    for name in KEY:
+    for name in key:
         column = votes[name].take(order)
         first[1:] |= pc.not_equal(column[1:], column[:-1]).to_numpy()
-    # A column at a time, each let go once it is copied: the whole table would be held three times.
-    kept, schema, columns, taken = order.filter(first), votes.schema, votes.columns, []
-    del votes, column
-    while columns:
-        pa.default_memory_pool().release_unused()
-        taken.append(columns.pop(0).take(kept))
-    return pa.Table.from_arrays(taken, schema=schema)
-
-
-def by_cell(votes: pa.Table) -> Callable[[str], pa.Table]:
-    """A look-up of each cell's rows in the result of `once_each`."""
-    slices, start = {}, 0
-    for cell in pc.value_counts(votes["cell_id"]).to_pylist():
-        slices[cell["values"]] = votes.slice(start, cell["counts"])
-        start += cell["counts"]
-    return lambda cell_id: slices.get(cell_id, votes.slice(0, 0))
+    return votes.take(order.filter(first))
 
 
 def planned(votes: pa.Table, plan: pa.Table) -> pa.Table:
     """One cell's rows, without those of other examples or of data that has since changed."""
-    place = pc.index_in(votes["example"], plan["example"].combine_chunks())
-    keep = pc.equal(votes["input_digest"], plan["input_digest"].take(place)).fill_null(False)
+    if not len(votes):
+        return votes
+    bounds = pc.min_max(votes["example"]).as_py()
+    first, end = plan["example"].to_numpy().searchsorted([bounds["min"], bounds["max"] + 1])
+    nearby = plan[first:end]
+    place = pc.index_in(votes["example"], nearby["example"].combine_chunks())
+    keep = pc.equal(votes["input_digest"], nearby["input_digest"].take(place)).fill_null(False)
     return votes if pc.all(keep).as_py() else votes.filter(keep)  # a filter copies
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raycert.analysis.derive import CellResults
+from raycert.analysis.groups import Groups, of_examples
 from raycert.analysis.votes import counts_of
 from raycert.driver.parts import Parts
 from raycert.driver.queue import Queue
@@ -53,14 +54,14 @@ class Backlog:
     def _start(self, stored: CellResults) -> None:
         self.done = len(stored.done)
         waiting = np.setdiff1d(self._examples, stored.done, assume_unique=True)
-        self._wait_for(waiting, stored.votes, stored.sampled_for)
+        self._wait_for(waiting, stored.groups, stored.sampled_for)
 
-    def _wait_for(self, examples: Ints, votes: pa.Table, sampled_for: Certify) -> None:
-        """`examples` are not done by their `votes`, which are sorted."""
+    def _wait_for(self, examples: Ints, groups: Groups, sampled_for: Certify) -> None:
+        """`examples` are not done by the votes in `groups`."""
         self._waiting = self._places(examples)
         self._settling = self.scheme.settling(self._examples, sampled_for)
-        is_stage = np.isin(votes["stage"].to_numpy(), range(len(self._sizes)))
-        self._begun = votes.filter(np.isin(votes["example"].to_numpy(), examples) & is_stage)
+        begun = of_examples(groups, examples)
+        self._begun = begun.filter(np.isin(begun["stage"].to_numpy(), range(len(self._sizes))))
         self._begun_places = self._places(self._begun["example"].to_numpy())
         self._is_whole[self._begun_places, self._begun["stage"].to_numpy()] = True
         self._in_parts = self._parts.examples(self._cell_id)
@@ -131,7 +132,7 @@ class Backlog:
             self._queue.drop(example)
 
     def _places(self, examples: Ints) -> Ints:
-        return self._examples.searchsorted(examples)  # type: ignore[no-any-return]
+        return np.asarray(self._examples.searchsorted(examples))
 
     def _unbroken(self, places: Ints) -> Ints:
         """How many stages each has, up to its first missing one."""
@@ -169,9 +170,9 @@ class Backlog:
     def _enqueue(self, places: Ints) -> None:
         is_whole, unbroken = self._is_whole[places], self._unbroken(places)
         turns = self._turn_after[unbroken]
-        for at in np.flatnonzero(np.count_nonzero(is_whole, axis=1) > unbroken):
-            stages = self.scheme.next_stages(np.flatnonzero(is_whole[at]).tolist())
-            turns[at] = np.isin(range(len(self._sizes)), stages)
+        for broken in np.flatnonzero(np.count_nonzero(is_whole, axis=1) > unbroken):
+            stages = self.scheme.next_stages(np.flatnonzero(is_whole[broken]).tolist())
+            turns[broken] = np.isin(range(len(self._sizes)), stages)
         at, stage = np.nonzero(turns)
         self._awaited[places] = np.bincount(at, minlength=len(places))
         example, start = self._examples[places[at]], np.zeros_like(stage)

@@ -14,7 +14,19 @@ from raycert.driver.planning import Plan
 from raycert.report.wording import some
 from raycert.store.schemas import Failure
 from raycert.sweep.cells import Cell
-from raycert.work import CellError, Job, Lost, Outcome, Piece, Pieces, Preflight, Probe, Sampled, Tallies, Unit
+from raycert.work import (
+    CellError,
+    Job,
+    Lost,
+    Outcome,
+    Piece,
+    Pieces,
+    Preflight,
+    Probe,
+    Sampled,
+    Tallies,
+    Unit,
+)
 
 UNIT_SECONDS = 4.0  # what a lost worker costs at most
 SHORTEST_UNIT_SECONDS = 0.1  # below this, the call itself shows in the cost

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from raycert import locations
 from raycert.analysis.derive import CellResults
-from raycert.analysis.votes import planned
 from raycert.driver import advice, workers
 from raycert.driver.cell_jobs import label_mismatch
 from raycert.driver.planning import Plan, earlier_records
@@ -36,8 +35,8 @@ def forecast(plan: Plan) -> list[Forecast]:
     current = {record.cell_id: record for record in manifest.current}
     found, certify = [], plan.sweep.certify
     for cell, guessed in zip(plan.cells, cells, strict=True):
-        record, votes = current[guessed.id], planned(stored.whole(guessed.id), plan.examples)
-        so_far = CellResults(record, certify, sampled_for=certify, plan=plan.examples, votes=votes)
+        record, groups = current[guessed.id], stored.whole.of_cell(guessed.id, plan.examples)
+        so_far = CellResults(record, certify, certify, plan.examples, groups)
         left, each = record.examples - len(so_far.done), so_far.scheme.typical_draws
         draws = left * each if so_far.scheme.stops_early else record.examples * each - so_far.draws
         found.append(Forecast(cell, len(so_far.done), draws))

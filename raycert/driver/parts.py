@@ -3,8 +3,8 @@
 from typing import Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from raycert.analysis.groups import GroupedVotes, of_examples
 from raycert.analysis.votes import KEY
 from raycert.store import schemas
 from raycert.store.schemas import StageRow
@@ -19,14 +19,15 @@ class Parts:
         self._parts: dict[Key, list[StageRow]] = {}
 
     @classmethod
-    def unfinished(cls, stored: pa.Table, votes: pa.Table) -> Self:
+    def unfinished(cls, stored: pa.Table, votes: GroupedVotes) -> Self:
         """The stored parts, less those of whole stages, which a kill in mid-commit leaves."""
         parts = cls()
         for part in schemas.to_stage_rows(stored):
             parts._keep(part)
-        nearby = votes.filter(pc.is_in(votes["example"], stored["example"].combine_chunks()))
-        for whole in zip(*nearby.select(KEY).to_pydict().values(), strict=True):
-            parts._parts.pop(whole, None)
+        for cell_id in stored["cell_id"].unique().to_pylist():
+            nearby = of_examples(votes.of_cell(cell_id), parts.examples(cell_id))
+            for whole in zip(*nearby.select(KEY).to_pydict().values(), strict=True):
+                parts._parts.pop(whole, None)
         return parts
 
     @property

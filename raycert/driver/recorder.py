@@ -70,7 +70,7 @@ class Recorder:
         self._write_if_changed(FAILURES, failures, schemas.FAILURES)
         self._store.write_attempt(self._attempt)
         results = self._publish()
-        self.parts = Parts.unfinished(self._store.parts(), results.votes)
+        self.parts = Parts.unfinished(self._store.parts(), results.grouped)
         return results
 
     def add(self, votes: pa.Table) -> None:

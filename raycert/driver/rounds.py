@@ -37,7 +37,7 @@ class Rounds(Backlog):
         super().__init__(stored, planned, parts)
 
     def _start(self, stored: CellResults) -> None:
-        self._so_far, self.done = stored, 0
+        self._so_far, self.done = replace(stored, groups=list(stored.groups)), 0
         self._next_round()
 
     def record(self, answers: Sequence[Sampled]) -> pa.Table:
@@ -51,10 +51,10 @@ class Rounds(Backlog):
             return
         arrived, self._arrived = self._arrived, []
         votes = once_each(pa.concat_tables([self._so_far.votes, *arrived]))
-        self._so_far = replace(self._so_far, votes=votes)
+        self._so_far = replace(self._so_far, groups=[votes])
         self._next_round()
 
     def _next_round(self) -> None:
         examples, sampled_for = self._goal.next_round(self._so_far, self.failures)
-        self._wait_for(examples, self._so_far.votes, sampled_for)
+        self._wait_for(examples, self._so_far.groups, sampled_for)
         self._is_over = not len(examples)

@@ -46,7 +46,7 @@ class Scorer:
         found, examples = self.found, self.found.plan["example"].to_numpy()[rows]
         votes = found.votes.filter(np.isin(found.votes["example"].to_numpy(), examples))
         votes = votes.filter(found.scheme.needed(counts_of(votes), self.sampled_for))
-        alone = replace(found, certify=self.asked, sampled_for=self.sampled_for, votes=votes)
+        alone = replace(found, certify=self.asked, sampled_for=self.sampled_for, groups=[votes])
         (curve,) = alone.curves()
         (radius,) = self.asked.radii[curve.norm]
 

@@ -33,7 +33,7 @@ class Remembered:
             taken, first = np.unique(slots[is_new], return_index=True)
             with self._lock:
                 self._table[taken] = rows[is_new][first]
-        return rows[:, 3].copy().reshape(grids[0].shape)
+        return floats(rows[:, 3].copy().reshape(grids[0].shape))
 
     @cached_property
     def _table(self) -> Floats:

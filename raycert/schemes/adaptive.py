@@ -92,9 +92,11 @@ class Adaptive(Scheme):
         )
 
     def _looks(self, rows: Counts, certify: Settings) -> _Looks:
-        top, rival = rows.split(rows.label, _class_totals(rows))
-        # A class that got no vote in a stage has no entry there, and keeps its earlier total.
-        top, rival = _running(np.maximum, top, rows.stage), _running(np.maximum, rival, rows.stage)
+        top = _running(np.add, rows.split(rows.label, rows.counts)[0], rows.stage)
+        rival = np.zeros_like(top)
+        if _needs_rivals(certify):
+            # A class that got no vote in a stage has no entry there, and keeps its earlier total.
+            rival = _running(np.maximum, rows.split(rows.label, _class_totals(rows))[1], rows.stage)
         low, up = stopping.look_bounds(rows.stage, top, rival, self.n, certify.alpha, certify.bound)
         low, up = _running(np.maximum, low, rows.stage), _running(np.minimum, up, rows.stage)
         return top, rival, low, up
@@ -116,13 +118,12 @@ class _FromTotals:
         is_last = np.roll(depth, -1) == 0
 
         def carried(how: np.ufunc, earlier: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
-            values = how(earlier[place], _running(how, values, depth))
-            earlier[place[is_last]] = values[is_last]
-            return values
+            so_far = np.asarray(how(earlier[place], _running(how, values, depth)))
+            earlier[place[is_last]] = so_far[is_last]
+            return so_far
 
         top = carried(np.add, self._top, rows.split(rows.label, rows.counts)[0])
-        # A bound on one class does not depend on the others' votes, which are slow to add up.
-        rival = np.zeros_like(top) if certify.bound == "one_class" else self._rivals(rows)
+        rival = self._rivals(rows) if _needs_rivals(certify) else np.zeros_like(top)
         low, up = stopping.look_bounds(
             rows.stage, top, rival, scheme.n, certify.alpha, certify.bound
         )
@@ -145,6 +146,11 @@ class _FromTotals:
                 totals[name] += count
             rivals.append(max(totals.values(), default=0))
         return np.array(rivals, np.int64)
+
+
+def _needs_rivals(certify: Settings) -> bool:
+    """A bound on one class does not depend on the others' votes, which are slow to add up."""
+    return certify.bound != "one_class"
 
 
 def _class_totals(rows: Counts) -> Ints:

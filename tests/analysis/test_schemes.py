@@ -10,7 +10,7 @@ from raycert.analysis.votes import counts_of, once_each
 from raycert.errors import RaycertError
 from raycert.maths import stopping
 from raycert.maths.measures import Gaussian
-from raycert.schemes import Adaptive, Fixed
+from raycert.schemes import Adaptive, Fixed, Scheme
 from raycert.store import schemas
 from raycert.sweep.certify import Certify
 from tests.runs import Chosen, make_run
@@ -75,6 +75,28 @@ def test_adaptive(bound):
     assert np.c_[found.n, found.p_lower, found.p_upper] == pytest.approx(
         np.array(expected), abs=1e-8
     )
+
+
+@pytest.mark.parametrize("bound", ["one_class", "two_class"])
+@pytest.mark.parametrize("settling", [Adaptive.settling, Scheme.settling])
+def test_stages_that_come_a_few_at_a_time_settle_as_all_at_once(bound, settling):
+    rng, scheme = np.random.default_rng(2), Adaptive(Gaussian(1), 1, 0, 1000)
+    certify = Certify(alpha=ALPHA, bound=bound, radii={"l2": [0, 0.3, 0.6, 1.2]})
+    left = {
+        example: [vote(example, *each) for each in enumerate(random_stages(rng, scheme.stages))]
+        for example in range(0, 900, 3)
+    }
+    in_turns, so_far, last_looks = settling(scheme, np.array(list(left)), certify), [], set()
+    while left:
+        rows = []
+        for example in left:
+            count = rng.integers(len(left) < 9, 3)
+            rows, left[example] = rows + left[example][:count], left[example][count:]
+        so_far = [row for row in so_far + rows if row.example in left]
+        done = in_turns.done(table(*rows)).tolist()
+        assert done == scheme.done(table(*so_far), certify).tolist()
+        last_looks |= {len(left.pop(example)) for example in done}
+    assert len(last_looks) > 6
 
 
 def test_a_stage_never_pairs_with_another_examples():

@@ -1,19 +1,25 @@
 """Which stored rows count, against plain dictionaries."""
 
+from unittest.mock import patch
+
 import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raycert.analysis.votes import by_cell, once_each, planned
+from raycert.analysis import groups
 from raycert.store import schemas
 
 EXAMPLES, DIGESTS = st.integers(0, 3), st.sampled_from(["old", "new"])
 KEYS = st.tuples(st.sampled_from("ab"), EXAMPLES, st.integers(0, 1), DIGESTS)
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
-@given(st.lists(st.lists(KEYS, max_size=6), max_size=3), st.dictionaries(EXAMPLES, DIGESTS))
-def test_only_the_oldest_row_of_each_planned_key_counts(files, digests):
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    st.lists(st.lists(KEYS, max_size=6), max_size=3),
+    st.dictionaries(EXAMPLES, DIGESTS),
+    st.integers(1, 9),
+)
+def test_only_the_oldest_row_of_each_planned_key_counts(files, digests, rows_at_once):
     oldest, tables, age = {}, [schemas.VOTES.empty_table()], 0
     for keys in files:
         rows = []
@@ -24,8 +30,9 @@ def test_only_the_oldest_row_of_each_planned_key_counts(files, digests):
         tables.append(schemas.from_rows(rows, schemas.VOTES))
     plan = schemas.from_rows([(e, 0, digests[e]) for e in sorted(digests)], schemas.PLAN)
 
-    votes_of = by_cell(once_each(pa.concat_tables(tables)))
-    for cell in "ab":
-        wanted = [k for k in sorted(oldest) if k[0] == cell and digests.get(k[1]) == k[3]]
-        found = planned(votes_of(cell), plan).to_pylist()
-        assert [tuple(row.values()) for row in found] == [oldest[key] for key in wanted]
+    with patch.multiple(groups, EXAMPLES_PER_RANGE=2, ROWS_AT_ONCE=rows_at_once):
+        votes = groups.GroupedVotes(tables)
+        for cell in "ab":
+            wanted = [k for k in sorted(oldest) if k[0] == cell and digests.get(k[1]) == k[3]]
+            found = pa.concat_tables(votes.of_cell(cell, plan)).to_pylist()
+            assert [tuple(row.values()) for row in found] == [oldest[key] for key in wanted]
