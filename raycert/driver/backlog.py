@@ -20,6 +20,9 @@ from raycert.sweep.certify import Certify
 from raycert.work import Pieces, Sampled, Tallies, block_rows
 
 MAX_PIECES = 1024  # each may cost a worker the loading of an input
+# An example's first looks are short, so they keep the driver busy and not the workers. Beginning
+# only so many between two answers takes some on to their long looks while the others wait.
+MOST_BEGUN_AT_ONCE = 1024
 
 
 class Backlog:
@@ -66,6 +69,7 @@ class Backlog:
         self._is_whole[self._begun_places, self._begun["stage"].to_numpy()] = True
         self._in_parts = self._parts.examples(self._cell_id)
         self.missed += len(examples)
+        self._just_begun = 0
 
     @property
     def left(self) -> int:
@@ -74,17 +78,17 @@ class Backlog:
 
     def draws_at_hand(self) -> int:
         """Roughly the draws that could be handed out without waiting for an answer."""
-        return self._opening_draws * len(self._waiting) + self._queue.draws
+        return self._opening_draws * self._may_begin + self._queue.draws
 
     def has_pieces(self) -> bool:
-        return len(self._queue) > 0 or len(self._waiting) > 0
+        return len(self._queue) > 0 or self._may_begin > 0
 
     def take(self, draws: int) -> Pieces:
         """Pieces of about `draws` in all: many short stages, or a part of a long one."""
         queue = self._queue
-        while len(self._waiting) and queue.draws < draws and len(queue) < MAX_PIECES:
+        while self._may_begin and queue.draws < draws and len(queue) < MAX_PIECES:
             enough = -(-(draws - queue.draws) // self._opening_draws)
-            self._begin(min(enough, MAX_PIECES - len(queue)))
+            self._begin(min(enough, self._may_begin, MAX_PIECES - len(queue)))
         return queue.take(draws, MAX_PIECES)
 
     def record(self, answers: Sequence[Sampled]) -> pa.Table:
@@ -106,6 +110,7 @@ class Backlog:
 
     def advance(self) -> None:
         """Judge the examples whose turn is over, and queue the next turn of those not done."""
+        self._just_begun = 0
         rows = pa.concat_tables(self._unjudged)
         places, stages = self._places(rows["example"].to_numpy()), rows["stage"].to_numpy()
         is_underway = self._is_underway[places]
@@ -130,6 +135,12 @@ class Backlog:
             self.underway -= 1
             self.failures[example] = reason
             self._queue.drop(example)
+
+    @property
+    def _may_begin(self) -> int:
+        if not self.scheme.stops_early:
+            return len(self._waiting)
+        return min(len(self._waiting), MOST_BEGUN_AT_ONCE - self._just_begun)
 
     def _places(self, examples: Ints) -> Ints:
         return np.asarray(self._examples.searchsorted(examples))
@@ -165,6 +176,7 @@ class Backlog:
             self._unjudged.append(self._begun.slice(first, end - first))
         self._is_underway[places] = True
         self.underway += len(places)
+        self._just_begun += len(places)
         self._enqueue(places)
 
     def _enqueue(self, places: Ints) -> None:

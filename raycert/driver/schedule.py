@@ -7,7 +7,7 @@ from itertools import chain
 from raycert.driver.cell_jobs import CellJobs
 from raycert.work import Job
 
-CALLS_A_SECOND = 800  # about what one driver can make through Ray
+CALLS_A_SECOND = 600  # to workers: with more, the driver would have no time for their answers
 
 
 class Schedule:

@@ -8,7 +8,6 @@ passes alone: nothing for starting, loading a model or an image, or the network.
 
 import argparse
 import gc
-import hashlib
 import heapq
 import pickle
 import tempfile
@@ -19,15 +18,16 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from ray import cloudpickle
 
 from raycert.cluster.pool import POLL_SECONDS
 from raycert.driver.submit import submit
 from raycert.work import Outcome, Unit
-from tests.benchmarks.stand_ins import RATE, StandIn, imagenet_plan
+from tests.benchmarks.stand_ins import StandIn, imagenet_plan
 
 CALL_SECONDS, TURN_SECONDS = 0.0008, 0.001  # Ray's, with 1,000 calls in flight
+SHORTEST_TURN_SECONDS = 0.04  # the workers wait for it, but it halves the time to simulate
 
 
 class Clock:
@@ -63,6 +63,7 @@ class Fleet:
     def __init__(self, size, stand_in, clock):
         self.size, self._stand_in, self._clock = size, stand_in, clock
         self._idle, self._calls, self._order = [None] * size, [], count()
+        self._woke = clock()
         self.spans, self.switches = [], 0
 
     def step(self, next_job):
@@ -71,7 +72,10 @@ class Fleet:
             self.switches += self._idle.pop() not in (None, job.cell.classifier_id)
             self._call(job)
         clock.charge(TURN_SECONDS)
-        clock.sleep_until(min(self._calls[0][0] if self._calls else np.inf, clock() + POLL_SECONDS))
+        first_answer = self._calls[0][0] if self._calls else np.inf
+        earliest = self._woke + SHORTEST_TURN_SECONDS
+        clock.sleep_until(np.clip(first_answer, earliest, clock() + POLL_SECONDS))
+        self._woke = clock()
         now, outcomes = clock(), []
         while self._calls and self._calls[0][0] <= now:
             _, _, job, answer = heapq.heappop(self._calls)
@@ -97,44 +101,38 @@ def busy_share(spans, workers, start=0.0, stop=1.0):
     return np.diff(spans.clip(*window)).sum() / (workers * np.ptp(window))
 
 
-def hash_of(votes):
-    """Equal for two drivers that stored the same votes."""
-    columns = [votes[name] for name in ("example", "stage", "n")]
-    columns += [pc.list_flatten(votes[name]) for name in ("classes", "counts")]
-    return hashlib.sha256(b"".join(each.to_numpy().tobytes() for each in columns)).hexdigest()[:12]
-
-
-def measure(examples, workers, rate):
+def measure(examples, step, workers):
     with tempfile.TemporaryDirectory() as folder:
-        plan, clock = imagenet_plan(Path(folder), Path(folder, "run"), examples), Clock()
-        fleet = Fleet(workers, StandIn(plan, rate), clock)
+        plan, clock = imagenet_plan(Path(folder), Path(folder, "run"), examples, step), Clock()
+        fleet = Fleet(workers, StandIn(plan), clock)
         with patch("time.monotonic", clock):
             began = clock()
             results = submit(plan.sweep, lambda *_: nullcontext(fleet), lambda _: plan)
             ended = clock()
         assert results.complete
-        looks = [len(found.votes) / examples for found in results.current]
-        hashes = [hash_of(found.votes) for found in results.current]
+        rows = sum(pq.read_metadata(file).num_rows for file in Path(folder).glob("run/votes/*"))
+        draws = sum(found.draws for found in results.current)
+    cells = len(plan.cells)
     first, last = np.min(fleet.spans), np.max(fleet.spans)
     tenths = (busy_share(fleet.spans, workers, k / 10, (k + 1) / 10) for k in range(10))
     print(
-        f"{len(looks)} x {examples:,} examples, {np.mean(looks):.1f} looks each, {workers:,} "
+        f"{cells} x {examples:,} examples, {rows / examples / cells:.1f} looks each, {workers:,} "
         f"workers: {busy_share(fleet.spans, workers):.1%} busy for {last - first:.0f} s\n"
         f"  by tenths of that time: {' '.join(f'{share:.0%}' for share in tenths)}\n"
         f"  {first - began:.1f} s before it, {ended - last:.1f} s after; {len(fleet.spans):,} "
-        f"calls, {fleet.switches:,} changes of model; votes {' '.join(hashes)}",
+        f"calls, {fleet.switches:,} changes of model; {rows:,} stages of {draws:,} draws",
         flush=True,
     )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("examples", type=int, nargs="*", default=[50_000, 500_000])
+    parser.add_argument("examples", type=int, nargs="*", default=[50_000, 300_000])
     parser.add_argument("--workers", type=int, default=1000)
-    parser.add_argument("--rate", type=float, default=RATE, help="each one's passes a second")
+    parser.add_argument("--step", type=float, default=0.5, help="between the table's radii")
     flags = parser.parse_args()
     for examples in flags.examples:
-        measure(examples, flags.workers, flags.rate)
+        measure(examples, flags.step, flags.workers)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ RIVALS = 5  # each takes half of the votes that are left, and the last one the r
 DEVICE = "NVIDIA H200"
 
 
-def imagenet_plan(folder, output, examples, sigmas=SIGMAS):
+def imagenet_plan(folder, output, examples, step=0.5, sigmas=SIGMAS):
     """That of jobs/imagenet.yaml, for examples that exist only as labels and digests."""
     for sigma in sigmas:
         (folder / f"{sigma:.2f}.pt").write_text(str(sigma))
@@ -30,7 +30,7 @@ def imagenet_plan(folder, output, examples, sigmas=SIGMAS):
         "models": {"resnet50": model},
         "noise": [{"measure": "gaussian", "sigma": list(sigmas)}],
         "sampling": {"scheme": "adaptive", "n": 100_000},
-        "certify": {"certificates": ["neyman_pearson"], "radii": {"l2": {"to": 3, "step": 0.5}}},
+        "certify": {"certificates": ["neyman_pearson"], "radii": {"l2": {"to": 3, "step": step}}},
     }
     (folder / "sweep.yaml").write_text(json.dumps(content))
     sweep, indices = read_sweep(folder / "sweep.yaml"), np.arange(examples)
