@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from raycert.analysis.derive import CellResults
 from raycert.analysis.groups import Groups, of_examples
 from raycert.analysis.votes import counts_of
+from raycert.driver.outlook import Outlook
 from raycert.driver.parts import Parts
 from raycert.driver.queue import Queue
 from raycert.schemes import Ints
@@ -52,6 +53,7 @@ class Backlog:
         self._is_whole = np.zeros((len(planned), len(stages)), bool)
         self._awaited = np.zeros(len(planned), np.int16)  # how many stages its turn still lacks
         self._unjudged = [schemas.VOTES.empty_table()]  # whole stages of examples under way
+        self._outlook = Outlook(scheme)
         self._start(stored)
 
     def _start(self, stored: CellResults) -> None:
@@ -79,6 +81,11 @@ class Backlog:
     def draws_at_hand(self) -> int:
         """Roughly the draws that could be handed out without waiting for an answer."""
         return self._opening_draws * self._may_begin + self._queue.draws
+
+    def draws_expected(self) -> float:
+        """Roughly all that are left, if the scheme stops early."""
+        looks = self._unbroken(np.flatnonzero(self._is_underway))
+        return self._outlook.draws(looks[looks < len(self._sizes)], len(self._waiting))
 
     def has_pieces(self) -> bool:
         return len(self._queue) > 0 or self._may_begin > 0
@@ -126,7 +133,9 @@ class Backlog:
         self.done += len(done)
         self.underway -= len(done)
         judged = np.unique(places[due])
-        self._enqueue(judged[self._is_underway[judged]])
+        looks, goes_on = self._unbroken(judged) - 1, self._is_underway[judged]
+        self._outlook.add(looks, looks[goes_on])
+        self._enqueue(judged[goes_on])
 
     def set_aside(self, example: int, reason: str) -> None:
         place = self._examples.searchsorted(example)

@@ -67,14 +67,14 @@ class CellJobs:
         return bool(self.draws or self.backlog.done)
 
     @property
-    def examples_left(self) -> float:
-        """In fractions of an example, so that progress shows while a long one is sampled."""
-        if self.error is not None:
+    def draws_left(self) -> float:
+        """A rough figure, if the scheme stops early."""
+        backlog, each = self.backlog, self.backlog.scheme.typical_draws
+        if self.error is not None or not backlog.left:
             return 0
-        if self.backlog.scheme.stops_early:
-            return self.backlog.left - self.backlog.underway / 2
-        unseen = self.backlog.missed - self.draws / self.backlog.scheme.typical_draws
-        return min(self.backlog.left, max(unseen, 0))
+        if backlog.scheme.stops_early:
+            return backlog.draws_expected()
+        return min(backlog.left * each, max(backlog.missed * each - self.draws, 0))
 
     @property
     def failures(self) -> list[Failure]:

@@ -14,7 +14,8 @@ class Progress(Display):
     def __init__(self) -> None:
         super().__init__()
         self._cells: list[CellJobs] = []
-        self._first: tuple[float, int, float] | None = None  # time, draws and share done
+        self._first: tuple[float, int] | None = None  # time and draws
+        self._stored_share = 0.0
 
     def preflight(self, cell: Cell, found: Preflight) -> None:
         self.tell(
@@ -31,6 +32,7 @@ class Progress(Display):
         self._cells = cells
         done, total = self._examples()
         if done:
+            self._stored_share = done / total
             self.tell(f"{done:,} of {total:,} examples x cells are already stored.")
         with self._showing():
             yield
@@ -52,12 +54,12 @@ class Progress(Display):
     def _summary(self) -> tuple[float, str]:
         done, total = self._examples()
         now, draws = time.monotonic(), sum(jobs.draws for jobs in self._cells)
-        share = 1 - sum(jobs.examples_left for jobs in self._cells) / total
-        self._first = self._first or (now, draws, share)
-        began, first_draws, first_share = self._first
+        draws_left = sum(jobs.draws_left for jobs in self._cells)
+        self._first = self._first or (now, draws)
+        began, first_draws = self._first
         text = f"{done:,}/{total:,} examples x cells"
         if draws > first_draws:
-            text += f", {(draws - first_draws) / (now - began):,.0f} passes/s"
-        if first_share < share < 1:
-            text += f", {duration((now - began) * (1 - share) / (share - first_share))} left"
-        return share, text
+            rate = (draws - first_draws) / (now - began)
+            text += f", {rate:,.0f} passes/s"
+            text += f", {duration(draws_left / rate)} left" if draws_left else ""
+        return 1 - (1 - self._stored_share) * draws_left / (draws + draws_left), text
