@@ -1,6 +1,6 @@
 """Answers the driver's jobs, and keeps the classifier and the dataset between them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -41,7 +41,10 @@ from raycert.work import (
     Replayed,
     TakeFingerprint,
     TryPrecision,
+    Unit,
 )
+
+_ReadingJob = Calibrate | Probe | Replay | TakeFingerprint | TryPrecision | Unit
 
 _MUST_STAY = "the code and files that it reaches must stay the same, and be so on every node"
 
@@ -79,7 +82,11 @@ class Worker:
         cell = job.cell
         if isinstance(job, Identify):
             return self._identity(cell)
-        read = self.examples(cell).read
+        with self.examples(cell).prefetching(_examples_of(job)) as read:
+            return self._answer(job, read)
+
+    def _answer(self, job: _ReadingJob, read: Read) -> Answer:
+        cell = job.cell
         if isinstance(job, TakeFingerprint | Calibrate):
             return self._in_float32(job, read)
         sampler = self._checked_sampler(cell, read)
@@ -160,6 +167,13 @@ class Worker:
             copy=False,
             crashes=self._crashes,
         )
+
+
+def _examples_of(job: _ReadingJob) -> Iterable[int]:
+    """In the order that they will be read. A replay chooses its few as it goes."""
+    if isinstance(job, Unit):
+        return dict.fromkeys(piece.example for piece in job.pieces)
+    return () if isinstance(job, Replay) else job.examples
 
 
 def _probed(job: Probe, sampler: Sampler, read: Read) -> Preflight:

@@ -64,8 +64,10 @@ class TrainingSet:
 
     def _read(self, rows: Sequence[int]) -> Tensor:
         x = np.empty((len(rows), *self.shape), np.float32)
-        for at, row in enumerate(rows):
-            x[at] = self._examples.read(int(self._indices[row])).x
+        indices = [int(self._indices[row]) for row in rows]
+        with self._examples.prefetching(indices) as read:
+            for at, index in enumerate(indices):
+                x[at] = read(index).x
         return torch.from_numpy(x).to(self.device)
 
 
