@@ -138,17 +138,17 @@ class Tallies(Sequence[Tally]):
         return self._each[at]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_bytes, (self.batch.serialize().to_pybytes(),)
-
-    @classmethod
-    def _from_bytes(cls, content: bytes) -> "Tallies":
-        return cls(pa.ipc.read_record_batch(pa.py_buffer(content), cls.SCHEMA))
+        return _unpacked, (self.batch.serialize().to_pybytes(),)
 
     @cached_property
     def _each(self) -> list[Tally]:
         rows = zip(*self.batch.to_pydict().values(), strict=True)
         width = len(Piece._fields)
         return [Tally(Piece(*row[:width]), *row[width:]) for row in rows]
+
+
+def _unpacked(content: bytes) -> Tallies:
+    return Tallies(pa.ipc.read_record_batch(pa.py_buffer(content), Tallies.SCHEMA))
 
 
 @dataclass(frozen=True)

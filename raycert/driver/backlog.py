@@ -23,7 +23,7 @@ from raycert.work import Pieces, Sampled, Tallies, block_rows
 MAX_PIECES = 1024  # each may cost a worker the loading of an input
 # An example's first looks are short, so they keep the driver busy and not the workers. Beginning
 # only so many between two answers takes some on to their long looks while the others wait.
-MOST_BEGUN_AT_ONCE = 1024
+MOST_BEGUN_AT_ONCE = 512
 
 
 class Backlog:

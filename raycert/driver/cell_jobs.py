@@ -88,10 +88,10 @@ class CellJobs:
         """Of sampling by one worker: what is at hand, and what answers will soon bring."""
         if self.preflight is None or self.error is not None:
             return 0
-        backlog, coming = self.backlog, 0
+        backlog, coming = self.backlog, 0.0
         if backlog.scheme.stops_early:
             # Each look leads to about as many draws again. More, while new examples join in.
-            coming = self._draws_in_flight * (2 if backlog.left > backlog.underway else 1)
+            coming = self._draws_in_flight * (1.25 if backlog.left > backlog.underway else 1)
         return (backlog.draws_at_hand() + coming) / self._rate
 
     def has_job(self) -> bool:

@@ -17,7 +17,7 @@ import numpy as np
 
 from raycert.analysis.results import read_results
 from raycert.driver.submit import submit
-from raycert.store import journal
+from raycert.store import journal, schemas
 from raycert.store.store import Store
 from tests.benchmarks.fleet import Fleet, busy_share
 from tests.benchmarks.stand_ins import StandIn, imagenet_plan
@@ -62,6 +62,18 @@ def reader():
     assert process.exitcode == 0
 
 
+def merge_seconds():
+    """Of a merge of as many files as in a real run."""
+    store = Store(f"s3://{BUCKET}/merged")
+    writer = journal.Journal(store, "attempt")
+    for example in range(journal.FILES_PER_MERGE):
+        row = "cell", example, 0, 0, 1, [0], [1], "digest", 0.0, "cpu"
+        writer.append(schemas.from_rows([row], schemas.VOTES))
+    began = time.monotonic()
+    writer.merge()
+    return time.monotonic() - began
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--examples", type=int, default=2000)
@@ -77,6 +89,7 @@ def main():
             ended = time.monotonic()
         assert results.complete
         names = results.store.folder.names("votes", ".parquet")
+        print(f"merging {journal.FILES_PER_MERGE} files: {merge_seconds():.1f} s")
     written = 1 + max(int(name.removesuffix(".parquet")[-6:]) for name in names[:-1])
     first, last = np.min(fleet.spans), np.max(fleet.spans)
     print(

@@ -23,7 +23,7 @@ from raycert.work import Identity, Replay, Replayed
 from tests.benchmarks.report import measured
 from tests.benchmarks.stand_ins import DEVICE, RATE, Votes, imagenet_plan, label_of
 
-SIGMA, STEP = 0.5, 0.25  # which take about 14 looks
+SIGMA, STEP = 0.5, 0.25  # which take about 16 looks
 EXAMPLES_UNDER_WAY = 250_000
 
 
