@@ -34,4 +34,5 @@ def as_module(content: bytes) -> Foreign:
         except InputError as error:
             raise InputError(f"{NAME} is no ONNX file that is whole in itself ({error})") from None
     logits = logits_of(content)
-    return Foreign(NAME, lambda x, _: logits(x))
+    # Tuning remembers a batch size for each name, and the length tells architectures apart.
+    return Foreign(f"{NAME} of {len(content):,} bytes", lambda x, _: logits(x))
