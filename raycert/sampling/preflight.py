@@ -90,7 +90,7 @@ def preflight(
     if sampler.precision == "int8" and disagreement and disagreement > _USUAL_DISAGREEMENT:
         doubts.append(
             f"{disagreement:.0%} of its int8 votes differ from float32's, which may cost accuracy: "
-            "bring features to one scale with 'normalize', or choose another 'precision'"
+            "choose another 'precision', unless this is the model that ships"
         )
     return Preflight(
         num_classes=num_classes,

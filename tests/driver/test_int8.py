@@ -16,6 +16,8 @@ from tests.projects import Project, counts
 from tests.runs import raycert as command
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 TWO_LAYERS = '''
 from pathlib import Path
 

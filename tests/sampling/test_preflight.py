@@ -164,6 +164,13 @@ def test_a_fixed_code_that_float32_rounds_is_warned_of():
     assert "fixed feature 2 (counted from 0) reaches 2.02e+07" in warning
 
 
+@pytest.mark.parametrize(("int8", "is_warned_of"), [(lambda x: x, False), (lambda x: -x, True)])
+def test_an_int8_model_that_votes_otherwise_is_warned_of(int8, is_warned_of):
+    found = probe(lambda x: x, precision="int8", int8=Function(int8))
+    assert found.disagreement == is_warned_of
+    assert any("100% of its int8 votes" in each for each in found.warnings) == is_warned_of
+
+
 def fitting(rows, function):
     """A model that runs out of memory on a larger batch."""
 

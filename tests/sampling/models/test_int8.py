@@ -166,3 +166,16 @@ def test_a_stored_model_reads_no_other_file(tmp_path, monkeypatch, name):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with pytest.raises(InputError, match="whole in itself"):
         as_module(model.SerializeToString())
+
+
+def test_small_features_count_beside_one_that_is_ten_thousand_times_as_large():
+    sizes = torch.ones(192).index_fill(0, torch.tensor(0), 1e4)
+
+    def build():
+        network = NETWORKS["linear layers"]()
+        network[1].weight.data /= sizes
+        return network.insert(1, Calling(lambda x: x * sizes))
+
+    classifier, model = made(build)
+    expected = classifier(torch.from_numpy(noisy(200))).numpy()
+    assert (logits_of(model)(noisy(200)) - expected).std() < 0.1 * expected.std(0).mean()

@@ -12,7 +12,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from raycert.errors import InputError
 from raycert.sampling.models.foreign import Array
 from raycert.sampling.models.int8.layers import Step, attributes_of, read_by, steps_of
-from raycert.sampling.models.int8.ranges import Range, ranges_of
+from raycert.sampling.models.int8.ranges import CHANNELS, FEATURES, Along, Range, ranges_of
 from raycert.sampling.models.int8.running import OUTPUT
 
 # Without VNNI, a processor adds two products in 16 bits. 2 x 255 x 64 fits, so none saturates.
@@ -36,13 +36,16 @@ def quantized(model: ModelProto, batches: Iterable[Array]) -> bytes:
     steps = steps_of(model.graph)
     if not steps:
         raise InputError("it has no float32 convolution or linear layer before its last one")
-    names = {name for step in steps.values() for name in step.inputs}
-    names |= {step.output for step in steps.values() if not step.gives_floats}
-    names |= {name for node in model.graph.node for name in _may_lose_nan(node)}
-    writer = _Writer(model, ranges_of(model, sorted(names), batches))
+    wanted = {(name, CHANNELS) for node in model.graph.node for name in _may_lose_nan(node)}
+    for step in steps.values():
+        if step.gives_floats:
+            wanted.add((step.inputs[0], FEATURES))
+        else:
+            wanted.update((name, CHANNELS) for name in (*step.inputs, step.output))
+    writer = _Writer(model, ranges_of(model, wanted, batches))
     for node in model.graph.node:
-        if step := steps.get(node.output[0]):
-            writer.add_step(step)
+        if node.output[0] in steps:
+            writer.add_step(steps[node.output[0]])
         else:
             writer.add_float(node)
     return bytes(writer.finished().SerializeToString(deterministic=True))
@@ -55,7 +58,7 @@ def _may_lose_nan(node: NodeProto) -> list[str]:
 
 
 class _Writer:
-    def __init__(self, model: ModelProto, ranges: dict[str, Range]) -> None:
+    def __init__(self, model: ModelProto, ranges: dict[Along, Range]) -> None:
         self._model, self._ranges = model, ranges
         self._constants = {each.name: each for each in model.graph.initializer}
         self._nodes: list[NodeProto] = []
@@ -66,29 +69,29 @@ class _Writer:
     def add_float(self, node: NodeProto) -> None:
         if node.output[0] in self._integers:  # a ReLU that its layer has taken in
             return
-        for name in sorted(self._only_integers.intersection(read_by(node))):
-            self._nodes.append(helper.make_node("DequantizeLinear", self._integers[name], [name]))
-            self._only_integers.remove(name)
-        for name in self._ranges.keys() & _may_lose_nan(node):
-            ends = self._constant(-1, np.float32), self._constant(1, np.float32)
-            self._add_alarm(self._add("Clip", name, *ends), name)  # an infinity is in order here
+        self._restore_floats(read_by(node))
+        for name in _may_lose_nan(node):
+            if found := self._ranges.get((name, CHANNELS)):
+                ends = self._constant(-1, np.float32), self._constant(1, np.float32)
+                self._add_alarm(self._add("Clip", name, *ends), found)  # an infinity is in order
         self._nodes.append(node)
 
     def add_step(self, step: Step) -> None:
-        node, inputs = step.node, [self._in_integers(name) for name in step.inputs]
         if step.gives_floats:
-            self._add_linear(step, inputs[0])
+            self._add_linear(step)
             return
+        node, inputs = step.node, [self._in_integers(name) for name in step.inputs]
         settings = attributes_of(node)
-        step_and_zero = inputs[0][1:] if node.op_type == "MaxPool" else self._grid(step.output)
+        grid: tuple[str, ...] = self._grid(self._ranges[step.output, CHANNELS])
         if node.op_type == "MaxPool":
+            grid = inputs[0][1:]
             values = self._add("MaxPool", inputs[0].values, **settings)
         elif node.op_type == "Conv":
-            values = self._add_conv(step, inputs[0], step_and_zero)
+            values = self._add_conv(step, inputs[0], grid)
         else:
-            arguments = *(name for each in inputs for name in each), *step_and_zero
+            arguments = *(name for each in inputs for name in each), *grid
             values = self._add(f"QLinear{node.op_type}", *arguments, domain=_RUNTIME)
-        self._integers[step.output] = _Integers(values, *step_and_zero)
+        self._integers[step.output] = _Integers(values, *grid)
         self._only_integers.add(step.output)
 
     def finished(self) -> ModelProto:
@@ -111,25 +114,33 @@ class _Writer:
             opset_imports=[helper.make_opsetid(name, opsets[name]) for name in sorted(domains)],
         )
 
+    def _restore_floats(self, names: Iterable[str]) -> None:
+        for name in sorted(self._only_integers.intersection(names)):
+            self._nodes.append(helper.make_node("DequantizeLinear", self._integers[name], [name]))
+            self._only_integers.remove(name)
+
     def _in_integers(self, name: str) -> _Integers:
         if name not in self._integers:
-            grid = self._grid(name)
-            self._integers[name] = _Integers(self._add("QuantizeLinear", name, *grid), *grid)
-            self._add_alarm(name, name)
+            self._integers[name] = self._add_quantizer(name, self._ranges[name, CHANNELS])
         return self._integers[name]
 
-    def _add_alarm(self, name: str, shaped_like: str) -> None:
+    def _add_quantizer(self, name: str, found: Range) -> _Integers:
+        grid = self._grid(found)
+        self._add_alarm(name, found)
+        return _Integers(self._add("QuantizeLinear", name, *grid), *grid)
+
+    def _add_alarm(self, name: str, found: Range) -> None:
         """Carry a NaN or an infinity past the integers, which cannot hold one, to the logits."""
         # Where rows cannot be told apart, one spoils its whole batch.
-        shape = [0 if self._ranges[shaped_like].has_rows else 1, -1]
+        shape = [0 if found.has_rows else 1, -1]
         rows = self._add("Reshape", name, self._constant(shape, np.int64))
         total = self._add("ReduceSum", rows, self._constant([1], np.int64))
         self._alarms.append(self._add("Sub", total, total))
 
-    def _grid(self, name: str) -> tuple[str, str]:
-        low, high = self._ranges[name][:2]
+    def _grid(self, found: Range) -> tuple[str, str]:
+        low, high = found.lows.min(), found.highs.max()
         if not np.isfinite(high - low):
-            raise InputError(f"its tensor '{name}' is not finite, which integers cannot hold")
+            raise InputError("a layer's input is not finite, which integers cannot hold")
         step = max((high - low) / 255, _LEAST_STEP)
         return self._constant(step, np.float32), self._constant(round(-low / step), np.uint8)
 
@@ -141,8 +152,8 @@ class _Writer:
         whole, steps = _rounded(weights, np.abs(bias) / (input_step * _LARGEST_BIAS / 2))
         settings = attributes_of(step.node)
         groups = settings.get("group", 1)
-        means = np.broadcast_to(self._ranges[step.inputs[0]].means, groups * weights.shape[1])
-        means = means.reshape(groups, -1).repeat(len(weights) // groups, axis=0)
+        means = self._ranges[step.inputs[0], CHANNELS].means.reshape(groups, -1)
+        means = means.repeat(len(weights) // groups, axis=0)
         bias += _lost(weights, whole, steps, means)
         whole_bias = (bias / (input_step * steps)).round().clip(-_LARGEST_BIAS, _LARGEST_BIAS)
         if groups == 1 and (lacking := -whole.shape[1] % _CHANNELS_AT_ONCE):
@@ -161,12 +172,18 @@ class _Writer:
             **settings,
         )
 
-    def _add_linear(self, step: Step, x: _Integers) -> None:
+    def _add_linear(self, step: Step) -> None:
         weights, bias = self._weights_and_bias(step.node)
         weights = weights if attributes_of(step.node).get("transB") else weights.T
-        whole, steps = _rounded(weights, 0)
-        if step.node.op_type == "Gemm":
-            bias = bias + _lost(weights, whole, steps, self._ranges[step.inputs[0]].means)
+        found = self._ranges[step.inputs[0], FEATURES]
+        gains = _evening_gains(found, weights)
+        found = Range(found.lows * gains, found.highs * gains, found.means * gains, found.has_rows)
+        self._restore_floats(step.inputs)
+        evened = self._add("Mul", step.inputs[0], self._constant(gains, np.float32))
+        x = self._add_quantizer(evened, found)
+
+        whole, steps = _rounded(weights / gains, 0)
+        bias = bias + _lost(weights / gains, whole, steps, found.means)
         sums = self._add("MatMulInteger", x.values, self._constant(whole.T, np.int8), x.zero)
         floats = self._add("Cast", sums, to=TensorProto.FLOAT)
         scaled = self._add("Mul", floats, self._constant(steps * self._array(x.step), np.float32))
@@ -189,6 +206,18 @@ class _Writer:
         output = f"int8/{operator}{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, inputs, [output], **settings))
         return output
+
+
+def _evening_gains(found: Range, weights: Array) -> Array:
+    """For each feature, a factor that makes it as large as its weights divided by that factor.
+
+    One large feature would otherwise take the whole range from the rest (SmoothQuant, Xiao et al.).
+    """
+    sizes = np.maximum(-found.lows, found.highs)
+    # A feature that calibration never saw move may yet grow as large as any.
+    sizes = np.where(sizes > 0, sizes, max(sizes.max(), _LEAST_STEP))
+    gains: Array = np.sqrt(np.maximum(np.abs(weights).max(0), _LEAST_STEP) / sizes)
+    return gains
 
 
 def _rounded(weights: Array, least_steps: Array | float) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Calibration: what a float graph's tensors hold on noisy inputs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,41 +9,50 @@ from onnx import ModelProto, helper
 from raycert.sampling.models.foreign import Array
 from raycert.sampling.models.int8.running import INPUT, session_of
 
+CHANNELS, FEATURES = 1, -1  # the axes that a convolution and a linear layer sum over
+
+Along = tuple[str, int]  # a tensor, and one of those axes
+
 
 class Range(NamedTuple):
-    """From the least value seen to the largest. Cutting its tails off did worse."""
+    """For each channel or feature, from the least value seen to the largest.
 
-    low: float  # at most 0, as `high` is at least 0: padding must be exact
-    high: float
-    means: Array  # along axis 1: of each channel or feature
-    has_rows: bool  # whether its first axis is the batch
+    Cutting the tails off did worse.
+    """
+
+    lows: Array  # at most 0, as `highs` are at least 0: padding must be exact
+    highs: Array
+    means: Array
+    has_rows: bool  # whether the tensor's first axis is the batch
 
 
 def ranges_of(
-    model: ModelProto, names: Sequence[str], batches: Iterable[Array]
-) -> dict[str, Range]:
-    """Of those of the named tensors that hold float32."""
+    model: ModelProto, wanted: Collection[Along], batches: Iterable[Array]
+) -> dict[Along, Range]:
+    """Of those tensors that hold float32. The batches are of one size."""
+    names = sorted({name for name, _ in wanted})
     watched = ModelProto()
     watched.CopyFrom(model)
     del watched.graph.output[:]
     watched.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
     session = session_of(watched.SerializeToString())
-    found: dict[str, list[Range]] = {}
+    found: dict[Along, list[Range]] = {}
     with np.errstate(invalid="ignore"):
         for batch in batches:
-            for name, values in zip(names, session.run(names, {INPUT: batch}), strict=True):
-                if values.dtype == np.float32:
-                    found.setdefault(name, []).append(_range(values, len(batch)))
-        return {name: _joined(each) for name, each in found.items()}
+            tensors = dict(zip(names, session.run(names, {INPUT: batch}), strict=True))
+            for name, axis in wanted:
+                if tensors[name].dtype == np.float32:
+                    one = _range(np.atleast_2d(tensors[name]), axis, len(batch))
+                    found.setdefault((name, axis), []).append(one)
+        return {along: _joined(each) for along, each in found.items()}
 
 
-def _range(values: Array, rows: int) -> Range:
-    means = values.mean(tuple(axis for axis in range(values.ndim) if axis != 1))
-    return Range(values.min(initial=0), values.max(initial=0), means, values.shape[:1] == (rows,))
+def _range(values: Array, axis: int, rows: int) -> Range:
+    others = tuple(each for each in range(values.ndim) if each != axis % values.ndim)
+    ends = values.min(others, initial=0), values.max(others, initial=0)
+    return Range(*ends, values.mean(others), len(values) == rows)
 
 
 def _joined(ranges: list[Range]) -> Range:
-    lows, highs, means, have_rows = zip(*ranges, strict=True)
-    has_rows = all(have_rows)
-    mean = np.mean(means, axis=0) if has_rows else np.zeros(1)
-    return Range(float(np.min(lows)), float(np.max(highs)), mean, has_rows)
+    lows, highs, means, have_rows = (np.array(each, float) for each in zip(*ranges, strict=True))
+    return Range(lows.min(0), highs.max(0), means.mean(0), bool(have_rows.all()))
