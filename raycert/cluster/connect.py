@@ -17,7 +17,7 @@ CONNECT_SECONDS = 10
 @contextmanager
 def on_local_ray(resources: Resources, tell: Callable[[str], None]) -> Iterator[Pool]:
     tell("Starting a local Ray.")
-    with local_ray():
+    with local_ray(), _without_rays_notices():
         from raycert.cluster.pool import RayPool
 
         with closing(RayPool(resources, tell, local=True)) as pool:
@@ -39,9 +39,23 @@ def joined(tell: Callable[[str], None]) -> Iterator[None]:
 
     with ExitStack() as stack:
         if not ray.is_initialized():
+            stack.enter_context(_without_rays_notices())
             stack.callback(ray.shutdown)
             tell(f"Joined the Ray cluster at {_join()}.")
         yield
+
+
+@contextmanager
+def _without_rays_notices() -> Iterator[None]:
+    """Ray tells of each lost worker on stdout, amid the results, and has no setting to stop it."""
+    from ray._private import worker
+
+    printing = worker.print_to_stdstream
+    worker.print_to_stdstream = lambda data, ignore_prefix: None
+    try:
+        yield
+    finally:
+        worker.print_to_stdstream = printing
 
 
 def _join() -> str:

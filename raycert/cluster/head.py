@@ -34,6 +34,10 @@ class NotReady(NoAnswer):
     """The head has only just started, and has done nothing with the request."""
 
 
+class NotFound(RaycertError):
+    """What answers has no such job, or is no head."""
+
+
 class Head:
     def __init__(self, address: str) -> None:
         if "@" in address or "?" in address:
@@ -71,9 +75,9 @@ class Head:
         try:
             return json.loads(answer or b"")
         except ValueError:
-            raise RaycertError(
+            raise NotFound(
                 f"{self.address} has no /api/{route}: check that it is a Ray dashboard "
-                "(port 8265 by default), and that the head has not restarted"
+                "(port 8265 by default)"
             ) from None
 
     def _request(

@@ -12,7 +12,7 @@ from importlib import metadata
 from typing import Any, NamedTuple
 
 from raycert.cluster.entrypoint import CONCLUSION
-from raycert.cluster.head import Head, NoAnswer, NotReady, package_uri
+from raycert.cluster.head import Head, NoAnswer, NotFound, NotReady, package_uri
 from raycert.cluster.upload import SCRIPT, Upload
 from raycert.errors import InputError, Interrupted, RaycertError
 
@@ -121,6 +121,11 @@ class RayJob:
             try:
                 state = self._head.job(self.name)
                 return state, self._head.log(self.name)
+            except NotFound:
+                raise RaycertError(
+                    f"{self._head.address} no longer knows job {self.name}, so the head may have "
+                    "restarted. What was stored is intact: the same command resumes"
+                ) from None
             except NoAnswer as error:
                 if state and state["status"] not in _UNDER_WAY:
                     return state, ""  # the log went with the driver's node

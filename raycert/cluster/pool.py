@@ -284,6 +284,8 @@ def _nodes() -> dict[str, Node]:
 def _cause(error: RayError) -> str:
     if isinstance(error, ActorUnavailableError):
         return "it or its node stopped answering"
+    if "its node has died" in str(error):
+        return "its node is gone, or out of reach"
     cause = getattr(error, "cause", None) or error
     lines = str(cause).strip().splitlines() or [""]
     # Ray puts what a constructor raised, such as a missing module, last.

@@ -32,6 +32,8 @@ class Chaos:
                 time.sleep(self.chance.uniform(0, pause))
                 self.strike(fault)
             self.finish()
+            # Ray's own notices of a lost worker would spoil the results on stdout.
+            assert not any("(raylet)" in submit.out + submit.log for submit in self.submits)
         finally:
             self.submits[-1].kill()
             self.submits[-1].wait()
@@ -90,8 +92,8 @@ class Chaos:
 
 def write_sweep(folder, output, faults, model):
     """Its work outlasts the faults, if the model is slow."""
-    rig.write_project(folder, examples=20 + len(faults))
-    sampling = {"n": 50_000}  # long enough for inputs to be split
+    rig.write_project(folder, examples=200 + 8 * len(faults))
+    sampling = {"n": 5_000}  # several blocks, so that inputs are split between units
     return rig.write_sweep(
         folder / "sweep.yaml", output, models={"linear": model}, sampling=sampling
     )

@@ -10,12 +10,13 @@ import raycert
 from raycert import api
 from raycert.cluster import job as module
 from raycert.cluster.entrypoint import CONCLUSION
-from raycert.cluster.head import NoAnswer
+from raycert.cluster.head import NoAnswer, NotFound
 from tests import runs
 from tests.cluster import rig
 
 RUNNING = {"status": "RUNNING"}
 SILENT = None, None
+FORGOTTEN = {}, None
 
 
 class Head:
@@ -37,6 +38,8 @@ class Head:
         state, self._log = self._looks.pop(0) if len(self._looks) > 1 else self._looks[0]
         if state is None:
             raise NoAnswer("no Ray head answers")
+        if not state:
+            raise NotFound("no such job")
         return state
 
     def log(self, name):
@@ -75,6 +78,7 @@ def test_each_line_is_told_once_and_whole_across_a_silence(play, sweep):
         ((ended(-9), "progress\n"), "killed, perhaps for want of memory"),
         ((ended(1), "Traceback\n"), "failed (exit code 1)"),
         ((ended(None, "The supervisor died\nat length"), None), "failed (The supervisor died)"),
+        (FORGOTTEN, "may have restarted. What was stored is intact: the same command resumes"),
         (SILENT, "may still be running.\nFollow it"),
     ],
 )
