@@ -9,6 +9,7 @@ import ray
 
 from raycert import locations
 from raycert.errors import InputError
+from raycert.sampling.crashes import Crashes
 from raycert.sweep.sweep import Resources
 from raycert.work import Answer, CellError, Job, Lost
 
@@ -24,7 +25,9 @@ class Unfit(NamedTuple):
 
 
 class Actor:
-    def start(self, version: str, gpus: float, threads: int, resources: Resources) -> str | Unfit:
+    def start(
+        self, version: str, gpus: float, threads: int, resources: Resources, crashes: Crashes
+    ) -> str | Unfit:
         """Answers with the node's name, unless it is unfit."""
         node_id = ray.get_runtime_context().get_node_id()
         self._node = f"{platform.node()} ({ray.util.get_node_ip_address()}, id {node_id[:8]})"
@@ -40,7 +43,7 @@ class Actor:
 
         locations.use_long_retries()
         try:
-            self._host = Host(gpus, threads, resources)
+            self._host = Host(gpus, threads, resources, crashes)
         except InputError as error:
             return Unfit(node_id, f"on node {self._node}: {error}")
         return self._node

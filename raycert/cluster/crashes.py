@@ -27,7 +27,7 @@ class ClusterCrashes(Crashes):
             internal_kv._internal_kv_put(self.worker, trial, namespace=_NAMESPACE)
 
     def blame(self) -> str | None:
-        """For the pool, once the worker is lost: bar the rewrite that it was trying, and name it."""
+        """Once the worker is lost: bar the rewrite that it was trying, and name it."""
         noted = internal_kv._internal_kv_get(self.worker, namespace=_NAMESPACE)
         if noted is None:
             return None

@@ -2,6 +2,7 @@
 
 import math
 import time
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata
@@ -12,6 +13,7 @@ from ray.exceptions import ActorUnavailableError, RayError
 
 from raycert.cluster.actor import Actor, Unfit, at_full_priority
 from raycert.cluster.capacity import Need, Node, need_of
+from raycert.cluster.crashes import ClusterCrashes
 from raycert.cluster.pauses import NodePauses
 from raycert.errors import InputError, RaycertError
 from raycert.sweep.sweep import Resources
@@ -34,6 +36,7 @@ class _Slot:
 
     actor: Any
     need: Need
+    crashes: ClusterCrashes
     node: str | None = None  # known once the actor has answered
     loaded: str | None = None  # the id of the classifier that it has in memory
     job: Job | None = None
@@ -46,6 +49,7 @@ class RayPool:
     def __init__(self, resources: Resources, tell: Callable[[str], None], *, local: bool) -> None:
         self._resources, self._tell, self._local = resources, tell, local
         self._remote: Any = ray.remote(runtime_env=at_full_priority())(Actor)
+        self._id = uuid.uuid4().hex
         self._version = metadata.version("raycert")
         self._need, self._room = need_of(resources, list(_nodes().values())), 0
         self._slots: set[_Slot] = set()
@@ -163,6 +167,8 @@ class RayPool:
         if slot.job:
             self._resize_at = 0.0
             reason = f"{reason}, on node {slot.node}"
+            if rewrite := slot.crashes.blame():
+                reason += f", while it tried the speed-up '{rewrite}', which is now left out"
             self._tell(f"Warning: {slot.job.cell.title}: {reason}")
             return Outcome(slot.job, Lost(reason))
         if slot.node is None:
@@ -225,9 +231,10 @@ class RayPool:
 
     def _start_one(self) -> None:
         cpus, gpus = self._need
-        slot = _Slot(self._remote.options(num_cpus=cpus, num_gpus=gpus).remote(), self._need)
+        actor = self._remote.options(num_cpus=cpus, num_gpus=gpus).remote()
+        slot = _Slot(actor, self._need, ClusterCrashes(self._id))
         self._slots.add(slot)
-        start = slot.actor.start.remote(self._version, gpus, cpus, self._resources)
+        start = actor.start.remote(self._version, gpus, cpus, self._resources, slot.crashes)
         self._calls[start] = slot  # with no deadline: it may be waiting for a node
 
     def _working_nodes(self) -> set[str]:

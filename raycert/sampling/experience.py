@@ -6,6 +6,7 @@ It holds batch sizes and speeds only. Whoever uses a rewrite still checks it aga
 import hashlib
 import platform
 import re
+import time
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -18,6 +19,7 @@ from torch import nn
 from raycert import newfile
 
 _LONGER_RUN = 10  # times the draws, which repay a closer search
+_LIFETIME = 7 * 24 * 3600  # so that one unlucky timing does not stand for good
 
 
 class Result(BaseModel):
@@ -28,6 +30,7 @@ class Result(BaseModel):
 
 class _Record(BaseModel):
     draws_ahead: int
+    measured: float  # when, in seconds since 1970
     results: dict[str, Result]  # by the name of the rewrite
 
 
@@ -41,21 +44,24 @@ class Experience:
         facts = architecture, sizes, _hardware(device), versions, settings
         self.key = hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
         self._file = Path(torch.hub.get_dir(), "raycert-tuning", f"{self.key}.json")
-        self._searched_for: int | None = None
+        self._record: _Record | None = None
 
     def recall(self, draws_ahead: int) -> dict[str, Result]:
         try:
             record = _Record.model_validate_json(self._file.read_bytes())
         except (OSError, ValidationError):
             return {}
-        if draws_ahead > _LONGER_RUN * record.draws_ahead:
+        is_recent = 0 <= time.time() - record.measured < _LIFETIME
+        if not is_recent or draws_ahead > _LONGER_RUN * record.draws_ahead:
             return {}
-        self._searched_for = record.draws_ahead
+        self._record = record
         return record.results
 
     def keep(self, results: dict[str, Result], draws_ahead: int) -> None:
-        self._searched_for = self._searched_for or draws_ahead
-        text = _Record(draws_ahead=self._searched_for, results=results).model_dump_json()
+        """Results that join older ones are as old as those."""
+        if self._record is None:
+            self._record = _Record(draws_ahead=draws_ahead, measured=time.time(), results={})
+        text = self._record.model_copy(update={"results": results}).model_dump_json()
         with suppress(OSError):  # a home that cannot be written to costs only the next search
             self._file.parent.mkdir(parents=True, exist_ok=True)
             with newfile.staged(self._file.parent, text.encode()) as file:

@@ -276,9 +276,15 @@ class Sampler:
             raise CellError("this command cannot run an int8 cell")
         if len(batch) == 1 < self.engine.pace.batch_size:  # a model's squeeze() would drop the axis
             return self._vote(batch[[0, 0]])[:1]
-        logits = self.engine.forward(batch)
         if not self.is_repeatable:
-            return votes_of(logits)
+            return votes_of(self.engine.forward(batch))
+        try:
+            logits = self.engine.forward(batch)
+        except Exception as error:
+            if is_out_of_memory(error) or not self.engine.is_rewritten:
+                raise
+            # A rewrite may fail in a branch of the model that tuning did not take.
+            return self._referee.votes_as_built(batch)
         return self._referee.votes(batch, logits, is_rewritten=self.engine.is_rewritten)
 
 

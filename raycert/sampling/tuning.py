@@ -92,7 +92,7 @@ class Tuner:
         self._largest = batch_size or max(_LARGEST_BATCH, short_rows)
         self._experience: Experience | None = None
         self._known: dict[str, Result] = {}
-        self._has_shrunk = False
+        self._is_short_of_memory = False
         self._untuned_rate = 0.0
         self._all: Sequence[Rewrite] = allowed(REWRITES.get(device.type, ()), tuning)
         self._setback: str | None = None
@@ -123,11 +123,11 @@ class Tuner:
         if self._experience is None:
             untuned, _ = self._first
             self._experience = Experience(self._module, self._device, *self._settings, untuned)
-            self._known = {} if self._has_shrunk else self._experience.recall(draws_ahead)
+            self._known = {} if self._is_short_of_memory else self._experience.recall(draws_ahead)
         before = dict(self._known)
         self._try_all(noisy, draws_ahead, self._experience.key)
         # What was measured while memory was short would hold later runs back.
-        if self._known != before and not self._has_shrunk:
+        if self._known != before and not self._is_short_of_memory:
             self._experience.keep(self._known, draws_ahead)
 
     def _try_all(self, noisy: Tensor, draws_ahead: int, architecture: str) -> None:
@@ -153,7 +153,7 @@ class Tuner:
         if self.engine.pace.batch_size == 1:
             return False
         self._largest = self.engine.pace.batch_size // 2
-        self._known, self._has_shrunk = {}, True
+        self._known, self._is_short_of_memory = {}, True
         self._restart(self._largest)
         return True
 
@@ -230,7 +230,11 @@ class Tuner:
         except NoCompiler as error:
             self._advice = f"compiled kernels would probably run this model faster, but {error}"
         except Exception as error:  # tracers and compilers refuse a model in any number of ways
-            self._failed(rewrite, error)
+            if known and is_out_of_memory(error):  # there was more when it was measured
+                self._known, self._is_short_of_memory = {}, True
+                self._try(rewrite, noisy, check, seconds_ahead)
+            else:
+                self._failed(rewrite, error)
 
     def _learn(self, rewrite: Rewrite, pace: Pace) -> None:
         gain = pace.draws_per_second / self._untuned_rate

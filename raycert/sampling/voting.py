@@ -29,11 +29,14 @@ class Referee:
         self._repeats = {True: 0, False: 0}
         self._has_varied = False
 
+    def votes_as_built(self, batch: Tensor) -> Tensor:
+        return self.votes(batch, self._module(batch.clone()), is_rewritten=False)
+
     def votes(self, batch: Tensor, logits: Tensor, *, is_rewritten: bool) -> Tensor:
         votes, contenders = votes_and_contenders(logits)
         if is_rewritten and (votes == NON_FINITE).any():
             # A rewrite may overflow, or spread a NaN, where the model itself does not.
-            return self.votes(batch, self._module(batch.clone()), is_rewritten=False)
+            return self.votes_as_built(batch)
         rows = close_calls(contenders)
         if not rows:
             return votes

@@ -94,6 +94,7 @@ def start(monkeypatch):
         monkeypatch.setattr(module, "ray", ray)
         monkeypatch.setattr(module, "time", ray)
         monkeypatch.setattr(pauses, "time", ray)
+        monkeypatch.setattr(module.ClusterCrashes, "blame", lambda _: None)
         pool = module.RayPool(Resources(**resources), ray.told.append, local=False)
         idle(pool)
         return ray, pool

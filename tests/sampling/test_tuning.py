@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from raycert.maths.measures import Gaussian
-from raycert.sampling import timing, tuning
+from raycert.sampling import experience, timing, tuning
 from raycert.sampling.crashes import Crashes
 from raycert.sampling.rewrites.catalogue import AS_BUILT, REWRITES, Rewrite, allowed
 from raycert.sampling.rewrites.check import Check
@@ -184,11 +184,12 @@ def test_a_second_checkpoint_is_checked_but_not_timed(bench):
     [
         lambda patch: {"batch_size": 8},
         lambda patch: {"draws_ahead": 10**9},
+        lambda patch: patch.setattr(experience, "_LIFETIME", 0),
         lambda patch: patch.setattr(torch, "__version__", "9.0"),
         lambda patch: patch.setattr(torch, "get_num_threads", lambda: 99),
         lambda patch: patch.setattr(Function, "extra_repr", lambda _: "wider"),
     ],
-    ids=["batch size", "a far longer run", "torch", "threads", "architecture"],
+    ids=["batch size", "a far longer run", "time", "torch", "threads", "architecture"],
 )
 def test_it_is_timed_again_after_a_change(bench, monkeypatch, change):
     bench.offer(slow=bench.costing(lambda rows: 2e-3 * rows))
@@ -211,6 +212,15 @@ def test_a_damaged_record_is_measured_again(bench, damage):
     file.write_text(damage(whole))
     assert file.read_text() != whole
     assert bench.tuned().engine.pace == pytest.approx(expected)
+
+
+def test_a_remembered_batch_that_no_longer_fits_is_searched_for_again(bench):
+    def limited(x):
+        return x if len(x) <= room else torch.empty(2**60, dtype=torch.uint8)
+
+    bench.offer(limited=bench.costing(lambda rows: 0.01, limited))
+    for room in (1024, 256, 1024):
+        assert bench.tuned().engine.pace.batch_size == room
 
 
 def test_a_cache_that_cannot_be_written_costs_nothing_else(bench, monkeypatch, tmp_path):

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from raycert.sampling.rewrites import native
 from raycert.sampling.rewrites.folding import Layers, fold
 from raycert.sampling.rewrites.graph import Graph
 from raycert.sampling.rewrites.layers import FoldedConv, FoldedLinear, OneDnnConv
-from raycert.sampling.rewrites.native import NativeConv, NativeLinear
-from raycert.sampling.rewrites.tokens import skip_unused_tokens
+from raycert.sampling.rewrites.tokens import is_known_transformer, skip_unused_tokens
 from raycert.sweep.model import Arithmetic
 from raycert.sweep.sweep import Tuning
 
@@ -63,9 +63,11 @@ def _onednn(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
 
 
 def _native(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
-    folded = _with_layers(module, Layers(NativeConv, NativeLinear), dtype)
-    skip_unused_tokens(folded, noisy)
-    return folded
+    native.refuse_if_too_large(module)
+    folded = _with_layers(module, Layers(native.NativeConv, native.NativeLinear), dtype)
+    if is_known_transformer(module):
+        skip_unused_tokens(folded, noisy)
+    return native.guarded_against_outliers(folded, module, noisy)
 
 
 def _cudnn(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:

@@ -53,9 +53,7 @@ def library(*flags: str) -> ctypes.CDLL:
         )
         if ended.returncode:
             cause = " ".join(ended.stderr.split())[:200]
-            raise NoCompiler(
-                f"'{command[0]}' failed ({cause}): set CC to a gcc, or a clang with OpenMP"
-            )
+            raise NoCompiler(f"'{command[0]}' failed ({cause}): set CC to a working gcc")
         return ctypes.CDLL(str(binary))
 
 

@@ -39,7 +39,8 @@ def fold(module: nn.Module, layers: Layers, dtype: torch.dtype) -> nn.Module:
 
     Tracing can misread a model, so the copy must be checked against the original.
     """
-    return _fold_parts(deepcopy(module), layers, dtype)
+    shared = {id(weight): weight for weight in module.parameters()}  # nothing writes to them
+    return _fold_parts(deepcopy(module, shared), layers, dtype)
 
 
 def _fold_parts(module: nn.Module, layers: Layers, dtype: torch.dtype) -> nn.Module:

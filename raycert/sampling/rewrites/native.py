@@ -3,10 +3,12 @@
 The kernels trust the sizes that they are given, so each layer first makes sure of them.
 """
 
+import os
 from functools import cached_property
 
+import psutil
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from raycert.sampling.rewrites import compiled
@@ -14,6 +16,7 @@ from raycert.sampling.rewrites.compiled import FAR, NEAR, PANEL
 from raycert.sampling.rewrites.layers import Activation, FoldedLinear, OneDnnConv
 
 _MOST_WINOGRAD_PAIRS = 512 * 512  # of channels, since its weights take four times the memory
+_OUTLIER = 16  # times the largest value of the inputs that a rewrite is checked on
 
 
 class NativeConv(OneDnnConv):
@@ -23,7 +26,7 @@ class NativeConv(OneDnnConv):
         if not (fits and self._suits_kernels and _are_plain(x, residual)):
             return super()._fused(x, residual)
         down, across = self.padding
-        if (down or across) and not self._suits_winograd:
+        if (down or across) and not self.suits_winograd:
             x = functional.pad(x, (across, across, down, down))
         x = x.contiguous(memory_format=torch.channels_last)
         if residual is not None:
@@ -31,11 +34,12 @@ class NativeConv(OneDnnConv):
         if residual is not None and self.owns_residual:
             y = residual
         else:
-            y = torch.empty(shape, dtype=x.dtype, memory_format=torch.channels_last)
+            layout = torch.channels_last
+            y = torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=layout)
 
         images, inputs, *sides = x.shape
         compiled.run(
-            "winograd" if self._suits_winograd else "direct",
+            "winograd" if self.suits_winograd else "direct",
             (x, self._panels, self.bias.contiguous(), residual, y),
             (images, *sides, inputs, *shape[2:], self.channels, *self.kernel, self.stride[0], down),
             "relu" if self.relu else None,
@@ -53,7 +57,7 @@ class NativeConv(OneDnnConv):
         )
 
     @cached_property
-    def _suits_winograd(self) -> bool:
+    def suits_winograd(self) -> bool:
         inputs = self.weight.shape[1]
         return (
             self.kernel == [3, 3]
@@ -65,7 +69,7 @@ class NativeConv(OneDnnConv):
 
     @cached_property
     def _panels(self) -> Tensor:
-        return compiled.in_panels(_at_points(self.weight) if self._suits_winograd else self.weight)
+        return compiled.in_panels(_at_points(self.weight) if self.suits_winograd else self.weight)
 
 
 class NativeLinear(FoldedLinear):
@@ -91,6 +95,37 @@ class NativeLinear(FoldedLinear):
         return compiled.in_panels(self.weight[:, :, None, None])
 
 
+class _WithoutOutliers(nn.Module):
+    def __init__(self, folded: nn.Module, as_built: nn.Module, largest: float) -> None:
+        super().__init__()
+        self.folded, self.as_built, self.largest = folded, as_built, largest
+
+    def forward(self, x: Tensor) -> Tensor:
+        has_outlier = x.amax() > self.largest or x.amin() < -self.largest
+        logits: Tensor = self.as_built(x) if has_outlier else self.folded(x)
+        return logits
+
+
+def guarded_against_outliers(folded: nn.Module, as_built: nn.Module, noisy: Tensor) -> nn.Module:
+    """Winograd's method spreads a huge value's rounding error to outputs that never read it."""
+    if not any(isinstance(part, NativeConv) and part.suits_winograd for part in folded.modules()):
+        return folded
+    return _WithoutOutliers(folded, as_built, _OUTLIER * float(noisy.abs().max()))
+
+
+def refuse_if_too_large(module: nn.Module) -> None:
+    """The weights are copied in the kernels' order, perhaps by a worker on every core."""
+    copies = {nn.Linear: 1, nn.Conv2d: 5}
+    needed = sum(
+        copies.get(type(part), 0) * weight.nbytes
+        for part in module.modules()
+        for weight in part.parameters(recurse=False)
+    )
+    share = psutil.virtual_memory().total * torch.get_num_threads() / (os.cpu_count() or 1)
+    if needed > share / 2:
+        raise RuntimeError(f"it would take {needed / 2**30:.1f} GiB: raise 'cpus_per_worker'")
+
+
 def _are_plain(*tensors: Tensor | None) -> bool:
     """Whether each is float32 values in the host's memory, and nothing more."""
     return all(
@@ -111,9 +146,9 @@ def _suit_panels(weight: Tensor, bias: Tensor) -> bool:
 
 def _at_points(weight: Tensor) -> Tensor:
     """3 x 3 weights as polynomials, at Winograd's 6 x 6 points, with Lagrange's denominators."""
-    points = torch.tensor([0, NEAR, -NEAR, FAR, -FAR], dtype=torch.float64)
+    points = weight.new_tensor([0, NEAR, -NEAR, FAR, -FAR], dtype=torch.float64)
     denominators = (points[:, None] - points).fill_diagonal_(1).prod(1, keepdim=True)
-    finite = points[:, None] ** torch.arange(3) / denominators
+    finite = points[:, None] ** points.new_tensor([0, 1, 2]) / denominators
     values = torch.cat([finite, finite.new_tensor([[0, 0, 1]])])  # the last is at infinity
     both_ways = weight.flatten(2).double() @ torch.kron(values, values).T
     return torch.unflatten(both_ways.float(), 2, (6, 6))

@@ -2,8 +2,10 @@
 
 import random
 from functools import partial
+from types import SimpleNamespace
 
 import mpmath
+import psutil
 import pytest
 import torch
 from torch import nn
@@ -11,6 +13,7 @@ from torch.nn import functional
 
 from raycert.maths.measures import Gaussian
 from raycert.sampling import tuning
+from raycert.sampling.models import Classifier
 from raycert.sampling.rewrites import compiled
 from raycert.sampling.rewrites.catalogue import NATIVE, REWRITES
 from raycert.sampling.rewrites.layers import FoldedConv, FoldedLinear
@@ -18,7 +21,7 @@ from raycert.sampling.rewrites.native import NativeConv, NativeLinear
 from raycert.sampling.rounding import CLOSE, gap
 from raycert.sampling.sampler import Sampler
 from raycert.work import Piece
-from tests.sampling.toys import Residual, randomized, reader, votes
+from tests.sampling.toys import Function, Residual, randomized, reader, votes
 
 pytestmark = pytest.mark.usefixtures("compiler")
 
@@ -129,14 +132,22 @@ def test_an_input_that_does_not_fit_never_reaches_a_kernel(layer, x, calls):
     assert not calls
 
 
-def transformer(name):
-    if name == "timm":
-        timm = pytest.importorskip("timm")
-        return timm.models.VisionTransformer(16, 4, embed_dim=32, depth=2, num_heads=2)
+def from_timm(**options):
+    timm = pytest.importorskip("timm")
+    return timm.models.VisionTransformer(16, 4, embed_dim=32, depth=2, num_heads=2, **options)
+
+
+def from_transformers():
     library = pytest.importorskip("transformers")
     sizes = {"hidden_size": 32, "intermediate_size": 64, "image_size": 16, "patch_size": 4}
     config = library.ViTConfig(num_hidden_layers=2, num_attention_heads=2, num_labels=9, **sizes)
-    return Unwrapped(library.ViTForImageClassification(config), lambda model, x: model(x).logits)
+    return library.ViTForImageClassification(config)
+
+
+def with_a_part_of_the_users():
+    network = from_timm()
+    network.norm = Function(lambda tokens: tokens)
+    return network
 
 
 class Unwrapped(nn.Module):
@@ -154,32 +165,45 @@ def rewritten(model, x):
     return forward
 
 
-def skipping(forward):
-    return sum(bool(getattr(part, "tokens_in_use", None)) for part in forward.modules())
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["timm", "transformers"])
-def test_a_vision_transformers_last_layers_skip_the_patches(name, calls):
-    assert skipping(rewritten(transformer(name), torch.randn(3, 3, 16, 16))) == 3
-    assert len(calls) > 9
+@pytest.mark.parametrize(
+    ("build", "skipping"),
+    [
+        (from_timm, 3),
+        (from_transformers, 3),
+        (partial(from_timm, global_pool="avg"), 0),
+        (partial(from_timm, global_pool="max"), 0),
+        (with_a_part_of_the_users, 0),
+        (lambda: Unwrapped(from_timm(), lambda vit, x: vit.forward_features(x)[:, 0]), 0),
+    ],
+    ids=["timm", "transformers", "mean", "maximum", "the user's part", "the user's head"],
+)
+def test_only_a_known_transformer_skips_tokens_and_only_unread_ones(build, skipping, calls):
+    forward = rewritten(Classifier(build(), (3, 16, 16)), torch.randn(3, 3, 16, 16))
+    assert sum(bool(getattr(part, "tokens_in_use", 0)) for part in forward.modules()) == skipping
+    assert len(calls) >= 9
 
 
-HEADS = {
-    "the first token": (lambda y: y[:, 0], 2),
-    "their mean": (lambda y: y.mean(1), 0),
-    "the last token": (lambda y: y[:, -1], 0),
-    "another for rare inputs": (lambda y: y[:, 0] + (y[:, 5] > 100), 0),
-    "the same, without NaN": (lambda y: y[:, 0] + (y[:, 5].nan_to_num() - 100).relu(), 0),
-}
+def test_an_outlier_is_rounded_as_the_model_rounds_it():
+    model = nn.Sequential(nn.Conv2d(16, 16, 3), nn.ReLU6(), nn.Flatten(), nn.Linear(16 * 36, 4))
+    x = torch.rand(8, 16, 8, 8)
+    forward = rewritten(model, x)
+    x[:, :, 3, 3] = -99_999
+    assert gap(forward.folded(x), model(x)) > CLOSE
+    assert gap(forward(x), model(x)) < CLOSE / 4
 
 
-@pytest.mark.parametrize("head", HEADS)
-def test_only_tokens_that_nothing_reads_are_skipped(head):
-    pooled, expected = HEADS[head]
-    layers = nn.Sequential(nn.Linear(4, 16), nn.GELU(), nn.Linear(16, 16))
-    model = Unwrapped(layers, lambda layers, x: pooled(layers(x)))
-    assert skipping(rewritten(model, torch.randn(3, 10, 4))) == expected
+def test_the_default_device_is_not_where_the_kernels_write():
+    model, x = randomized(Residual()), torch.randn(2, 3, 8, 8)
+    expected = model(x)
+    with torch.device("meta"):
+        assert gap(NATIVE.build(model, torch.float32, x)(x), expected) < CLOSE / 4
+
+
+def test_weights_are_not_copied_where_memory_is_short(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=10_000))
+    with pytest.raises(RuntimeError, match="cpus_per_worker"):
+        NATIVE.build(Residual(), torch.float32, torch.randn(2, 3, 8, 8))
 
 
 @pytest.fixture
@@ -188,11 +212,17 @@ def always_native(monkeypatch):
     monkeypatch.setitem(REWRITES, "cpu", [NATIVE])
 
 
-def test_a_skipped_token_that_only_some_inputs_read_changes_no_vote(always_native):
-    def head(layer, x):
-        return layer(x)[:, 5 if x.max() > 50 else 0]
+def reads_a_part_for_large_inputs(body, x):
+    return body(x[:, 0]) + (body[0].bias if x.max() > 50 else 0)
 
-    model, found = randomized(Unwrapped(nn.Linear(4, 16), head)), {}
+
+def gives_nan_once_rewritten(body, x):
+    return body(x[:, 0]) * (torch.nan if x.max() > 50 and hasattr(body, "graph") else 1)
+
+
+@pytest.mark.parametrize("head", [reads_a_part_for_large_inputs, gives_nan_once_rewritten])
+def test_a_rewrite_that_fails_in_a_rare_branch_changes_no_vote(head, always_native):
+    model, found = randomized(Unwrapped(nn.Sequential(nn.Linear(4, 16)), head)), {}
     inputs = torch.zeros(2, 10, 4)
     inputs[1, 9] = 99
     read = reader(inputs)
