@@ -17,6 +17,7 @@ from raycert.driver.rebuilding import (
     refuse_other_features,
     refuse_replaced_files,
     suggesting_sweep,
+    with_stored_int8,
 )
 from raycert.errors import InputError, RaycertError
 from raycert.store.manifest import CellRecord
@@ -79,7 +80,7 @@ def targets(
         picked = plan.take(np.sort(rows)).to_pydict()
         chosen = dict(zip(picked["example"], picked["input_digest"], strict=True))
         claims = _claims(results.store, record, list(chosen))
-        cell = rebuilt(record, cells)
+        cell = with_stored_int8(rebuilt(record, cells), results.store)
         refuse_replaced_files(record, cell)
         found.append(Target(record, cell, examples, chosen, claims))
     return found

@@ -17,14 +17,19 @@ from raycert.work import Identify, Identity
 
 
 def identified(
-    plan: Plan, records: Records, stored: StoredVotes, workers: Workers, tell: Callable[[str], None]
+    plan: Plan,
+    store: Store,
+    records: Records,
+    stored: StoredVotes,
+    workers: Workers,
+    tell: Callable[[str], None],
 ) -> tuple[Plan, dict[str, str], int]:
     """Give each cell the id under which only its present classifier's votes are stored.
 
     Returns the plan with those ids, why some cells fail, and the draws that were replayed.
     """
     plan, errors = _built(plan, workers)
-    plan, errors = with_int8_models(plan, errors, records, Store(plan.sweep.output), workers, tell)
+    plan, errors = with_int8_models(plan, errors, records, store, workers, tell)
     found = revised(plan, errors, records, stored, workers)
     for message in dict.fromkeys(_changes(found, records, stored)):
         tell(message)

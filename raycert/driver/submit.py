@@ -77,7 +77,7 @@ def _begin(
 ) -> tuple[Recorder, Schedule]:
     """Find out which stored votes count, and make the sweep the run's current one."""
     records, stored = earlier_records(store), StoredVotes(store)
-    plan, errors, replayed_draws = identified(plan, records, stored, workers, progress.tell)
+    plan, errors, replayed_draws = identified(plan, store, records, stored, workers, progress.tell)
     manifest = plan.manifest(store.write_plan(plan.examples), records, stored.has_votes)
     manifest = manifest.model_copy(update={"attempts": tuple(sorted(stored.attempts))})
     del stored  # the recorder reads the votes again, and a large run's should be held once

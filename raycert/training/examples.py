@@ -3,14 +3,13 @@
 import hashlib
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from raycert.data import Examples, open_dataset
-from raycert.data.files import suffix
+from raycert.driver.training_data import read_alike, training_split
 from raycert.errors import InputError
 from raycert.sweep.dataset import Dataset
 from raycert.sweep.features import matching
@@ -29,11 +28,11 @@ class TrainingSet:
         device: torch.device,
         tell: Callable[[str], None],
     ) -> None:
-        spec = spec or _training_split(sweep.dataset)
+        spec = spec or training_split(sweep.dataset)
         names = certified.storage.feature_names
         self.shape, self.device = certified.shape, device
         self.bounds = sweep.dataset.as_read(is_table=bool(names)).bounds
-        spec = _read_alike(spec, sweep.dataset, names)
+        spec = read_alike(spec, sweep.dataset, names)
         self._examples = open_dataset(spec, download=True)
         _refuse_other_columns(self._examples, certified, is_mapped=bool(spec.class_map))
         if (self._examples.shape, spec.bounds) != (self.shape, self.bounds):
@@ -69,32 +68,6 @@ class TrainingSet:
             for at, index in enumerate(indices):
                 x[at] = read(index).x
         return torch.from_numpy(x).to(self.device)
-
-
-def _training_split(certified: Dataset) -> Dataset:
-    if certified.name is None:
-        raise InputError(
-            "only a named set brings its own training split: say what to train on, as in "
-            "'train: {dataset: {path: train.npz}}'"
-        )
-    source = certified.model_dump(include={"name", "root", "resize", "crop", "bounds"})
-    return Dataset(**source, split="train")
-
-
-def _read_alike(spec: Dataset, certified: Dataset, names: tuple[str, ...] | None) -> Dataset:
-    """Raw values are read as the certified ones are, unless `train.dataset` says otherwise."""
-    for key in ("units", "fixed"):
-        if getattr(spec, key) and getattr(spec, key) != getattr(certified, key):
-            raise InputError(
-                f"training takes its '{key}' from the certified dataset: remove it here"
-            )
-    shared: dict[str, Any] = {}
-    if names or certified.units is not None:
-        shared["bounds"] = certified.as_read(is_table=bool(names)).bounds
-    if names and spec.path and suffix(spec.path) != ".npz":
-        shared |= {"x": names, "y": certified.y, "class_map": certified.class_map}
-    unstated = {key: value for key, value in shared.items() if key not in spec.model_fields_set}
-    return spec.model_copy(update=unstated)
 
 
 def _refuse_other_columns(training: Examples, certified: Examples, *, is_mapped: bool) -> None:

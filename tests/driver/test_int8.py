@@ -300,3 +300,10 @@ def test_a_stored_run_keeps_its_model_and_its_votes(tmp_path, monkeypatch):
     assert json.loads(max(run.glob("attempts/*")).read_text())["draws"] == 0
     shutil.rmtree(run / "votes")
     assert counts(raycert.submit(sweep, inline=True)) == stored
+
+
+def test_an_attack_is_judged_by_the_stored_model(project):
+    project.submit()
+    assert command("attack", project.output, "--examples", 2).exit_code == 0
+    stored_model(project).unlink()
+    assert "is lost or altered" in command("attack", project.output, "--examples", 2).output
