@@ -22,16 +22,17 @@ from tests.support import SHARED_DATA
 
 N0, N = 100, 100_000
 ON_GPU = torch.cuda.is_available()
+FASTEST = "float16" if ON_GPU else "int8"
 
 
-def submit(examples, sampling, **resources):
+def submit(examples, sampling, precision="float32", **resources):
     """The wall seconds, the draws and the table of a fresh run."""
     weights = SHARED_DATA / "models/resnet20_noise_0.25.pth.tar"
     model = {"build": "cifar_resnet20", "weights": str(weights), "normalize": "cifar10"}
     sweep = {
         "output": "run",
         "dataset": {"path": str(SHARED_DATA / "cifar10_test_first1000.npz"), "limit": examples},
-        "models": {"resnet20": model},
+        "models": {"resnet20": model | {"precision": precision}},
         "noise": {"measure": "gaussian", "sigma": speed.SIGMA},
         "sampling": sampling,
         "certify": {"certificates": "neyman_pearson", "radii": {"l2": [0, 0.25, 0.5, 0.75]}},
@@ -42,7 +43,8 @@ def submit(examples, sampling, **resources):
         file.write_text(json.dumps(sweep))
         command = [sys.executable, "-m", "raycert", "submit", file, *["--inline"] * ON_GPU]
         began = time.perf_counter()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        fresh = os.environ | {"TORCH_HOME": folder}  # so that nothing is remembered of tuning
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=fresh)
         seconds = time.perf_counter() - began
         run = raycert.open_run(Path(folder, "run"))
         return seconds, sum(run.votes["n"].to_pylist()), run.accuracy["certified"].to_pylist()
@@ -62,10 +64,10 @@ def peer_rates():
     return rates
 
 
-def to_the_table(examples, rates):
+def to_the_table(examples, precision, rates):
     workers, fixed_draws = 1 if ON_GPU else os.cpu_count(), examples * (N0 + N)
-    seconds, draws, table = submit(examples, {"scheme": "adaptive", "n": N})
-    print(f"{examples} images, adaptive: {seconds:.0f} s, {draws:,} passes, certified {table}")
+    seconds, draws, table = submit(examples, {"scheme": "adaptive", "n": N}, precision)
+    print(f"{examples} images, {precision}: {seconds:.0f} s, {draws:,} passes, certified {table}")
     for name, rate in rates.items():
         theirs, fewer = fixed_draws / (rate * workers), fixed_draws / draws
         print(
@@ -73,11 +75,11 @@ def to_the_table(examples, rates):
             f"{fewer:.1f}x from fewer passes x {theirs / seconds / fewer:.2f}x from faster ones"
         )
     if ON_GPU:  # a CPU would take hours
-        seconds, _, table = submit(examples, {"n0": N0, "n": N})
+        seconds, _, table = submit(examples, {"n0": N0, "n": N}, precision)
         print(f"{examples} images, fixed: {seconds:.0f} s, certified {table}")
 
 
-def through_ray(rates, rounds=5):
+def through_ray(rates, rounds):
     """A short run's time is taken off a long one's, which leaves start-up aside."""
 
     def timed(workers, examples):
@@ -97,14 +99,17 @@ def through_ray(rates, rounds=5):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--examples", type=int, default=1000 if ON_GPU else 200)
-    examples = parser.parse_args().examples
+    parser.add_argument("--precisions", nargs="*", default=["float32", FASTEST])
+    parser.add_argument("--rounds", type=int, default=5, help="of one worker against two")
+    options = parser.parse_args()
     if not SHARED_DATA.is_dir():
         sys.exit("needs third-party test data: set RAYCERT_TEST_DATA")
     rates = peer_rates()
     print(", ".join(f"{name}: {rate:,.0f} passes/s" for name, rate in rates.items()))
-    to_the_table(examples, rates)
-    if not ON_GPU:
-        through_ray(rates)
+    for precision in options.precisions:
+        to_the_table(options.examples, precision, rates)
+    if options.rounds and not ON_GPU:
+        through_ray(rates, options.rounds)
 
 
 if __name__ == "__main__":
