@@ -13,7 +13,7 @@ from functools import cache
 from importlib.util import cache_from_source
 from pathlib import Path
 
-import psutil  # type: ignore[import-untyped]
+import psutil
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _NEVER_FORGOTTEN = {"raycert", "__main__", "__mp_main__", *sys.stdlib_module_names}
