@@ -88,11 +88,14 @@ class CellJobs:
         """Of sampling by one worker: what is at hand, and what answers will soon bring."""
         if self.preflight is None or self.error is not None:
             return 0
-        backlog, coming = self.backlog, 0.0
-        if backlog.scheme.stops_early:
-            # Each look leads to about as many draws again. More, while new examples join in.
-            coming = self._draws_in_flight * (1.25 if backlog.left > backlog.underway else 1)
-        return (backlog.draws_at_hand() + coming) / self._rate
+        # Each look leads to about as many draws again.
+        coming = self._draws_in_flight if self.backlog.scheme.stops_early else 0
+        return (self.backlog.draws_at_hand() + coming) / self._rate
+
+    @property
+    def has_more_than_in_sight(self) -> bool:
+        backlog = self.backlog
+        return self._has_work and backlog.scheme.stops_early and backlog.left > backlog.underway
 
     def has_job(self) -> bool:
         if not self._has_work:

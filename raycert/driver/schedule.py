@@ -45,10 +45,13 @@ class Schedule:
 
     def _fair_seconds(self, workers: int) -> float:
         """Units shrink towards the end, so that no worker is left to finish alone."""
-        cells = chain.from_iterable(self._unfinished.values())
+        cells = list(chain.from_iterable(self._unfinished.values()))
         in_sight = sum(jobs.seconds_in_sight for jobs in cells)
+        share = in_sight / workers
+        if any(jobs.has_more_than_in_sight for jobs in cells):
+            share *= 2  # so units grow to their full length, once half of the workers are busy
         # Units of u seconds occupy in_sight / u workers, who make in_sight / u^2 calls a second.
-        return max(in_sight / workers, math.sqrt(in_sight / CALLS_A_SECOND))
+        return max(share, math.sqrt(in_sight / CALLS_A_SECOND))
 
     def _least_served(self) -> CellJobs | None:
         ready = [cells for cells in self._unfinished.values() if _with_job(cells)]

@@ -127,7 +127,7 @@ def measure(examples, step, workers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("examples", type=int, nargs="*", default=[50_000, 300_000])
+    parser.add_argument("examples", type=int, nargs="*", default=[50_000, 400_000])
     parser.add_argument("--workers", type=int, default=1000)
     parser.add_argument("--step", type=float, default=0.5, help="between the table's radii")
     flags = parser.parse_args()

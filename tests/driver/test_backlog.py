@@ -19,7 +19,8 @@ def keys_and_counts(rows):
 
 
 @pytest.mark.parametrize("scheme", ["fixed", "adaptive"])
-def test_a_resume_completes_the_stages_of_one_example_at_a_time(tmp_path, scheme):
+def test_a_resume_completes_the_stages_of_one_example_at_a_time(tmp_path, monkeypatch, scheme):
+    monkeypatch.setattr("raycert.driver.backlog.MOST_BEGUN_AT_ONCE", 4)
     rng = np.random.default_rng(0)
     cell = Chosen(spread(30), scheme=scheme, first=7, dim=2**15)  # a block is 64 draws
     [found] = make_run(tmp_path, cell, radii={"l2": [0, 0.25, 0.5]}).current
