@@ -1,11 +1,13 @@
 """A run's votes in groups of examples, so that a reader needs only one group in memory."""
 
+import os
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +42,7 @@ class GroupedVotes:
         self._schema = schema
         self._file = tempfile.SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+        self._lock = threading.Lock()
         self._ranges: dict[str, dict[int, list[_Extent]]] = {}
         waiting, rows = [], 0
         for table in files:
@@ -50,6 +53,11 @@ class GroupedVotes:
                 waiting, rows = [], 0
         if rows:
             self._file_away(pa.concat_tables(waiting))
+        self._is_on_disk = self._file.tell() > BYTES_IN_MEMORY
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        groups = [group for cell_id in self.cell_ids for group in self.read(cell_id)]
+        return GroupedVotes, (groups, self._schema)
 
     def __contains__(self, cell_id: str) -> bool:
         return cell_id in self._ranges
@@ -99,12 +107,20 @@ class GroupedVotes:
             ) from error
         return _Extent(offset, content.size, len(table))
 
+    def _content(self, extent: _Extent) -> pa.Buffer:
+        """Threads share a file's position, and on disk forked processes do too."""
+        content = pa.allocate_buffer(extent.size)  # Arrow's own: see `store.folder`
+        if self._is_on_disk:
+            os.preadv(self._file.fileno(), [content], extent.offset)
+        else:
+            with self._lock:
+                self._file.seek(extent.offset)
+                self._file.readinto(content)
+        return content
+
     def _group(self, extents: list[_Extent]) -> pa.Table:
         tables = [self._schema.empty_table()]
-        for extent in extents:
-            content = pa.allocate_buffer(extent.size)  # Arrow's own: see `store.folder`
-            self._file.seek(extent.offset)
-            self._file.readinto(content)
+        for content in map(self._content, extents):
             tables.append(pa.ipc.open_stream(content, options=_ON_ONE_THREAD).read_all())
         return once_each(pa.concat_tables(tables).combine_chunks())
 

@@ -1,6 +1,11 @@
 """Deriving a group of examples at a time gives what deriving all at once does."""
 
 import errno
+import pickle
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -8,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from raycert import RaycertError
+from raycert import RaycertError, open_run
 from raycert.analysis import groups
 from raycert.analysis.results import read_results
 from raycert.store import schemas
@@ -46,6 +51,34 @@ def test_certificates_are_those_of_all_votes_at_once_whatever_is_repeated(tmp_pa
         assert (found.votes, found.draws) == (whole.votes, sum(row.n for row in own))
         assert pa.concat_tables(found.certificates()) == pa.concat_tables(whole.certificates())
         assert pa.concat_tables(found.accuracy()) == pa.concat_tables(whole.accuracy())
+
+
+@pytest.mark.parametrize("in_memory", [1, 10**6])
+def test_threads_that_read_at_once_each_get_their_own_cell(monkeypatch, in_memory):
+    monkeypatch.setattr(groups, "BYTES_IN_MEMORY", in_memory)
+    rows = [schemas.StageRow(cell, 0, 0, 0, 9, [0], [9], "d", 0.0, "cpu") for cell in "ab"]
+    votes = groups.GroupedVotes([schemas.from_rows(rows, schemas.VOTES)])
+    seek, both = tempfile.SpooledTemporaryFile.seek, threading.Barrier(2, timeout=0.2)
+
+    def lingering(file, offset):
+        seek(file, offset)
+        with suppress(threading.BrokenBarrierError):
+            both.wait()
+
+    monkeypatch.setattr(tempfile.SpooledTemporaryFile, "seek", lingering)
+    with ThreadPoolExecutor(2) as threads:
+        found = threads.map(lambda cell: schemas.to_stage_rows(*votes.of_cell(cell)), "ab")
+        assert list(found) == [[row] for row in rows]
+
+
+def test_a_run_can_be_sent_to_another_process_with_the_votes_that_it_read(tmp_path):
+    made = make_run(tmp_path, Chosen(spread(60)), Chosen(spread(60), scheme="adaptive"))
+    run, votes, accuracy = open_run(tmp_path), made.votes, made.accuracy
+    assert run.complete
+    for file in tmp_path.glob("votes/*"):
+        file.unlink()
+    sent = pickle.loads(pickle.dumps(run))
+    assert (sent.votes, sent.accuracy) == (votes, accuracy)
 
 
 def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch):
