@@ -1,7 +1,7 @@
 """Work that the driver's loop does not wait for."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 
 class Background:
@@ -25,4 +25,6 @@ class Background:
 
     def close(self) -> None:
         """Wait for the task to end, however it does."""
+        if self._task:
+            wait([self._task])  # once a `join` is interrupted, Python takes its thread to be over
         self._thread.shutdown()

@@ -111,10 +111,12 @@ class Recorder:
     def end(self, failures: list[Failure], outcome: str) -> Results:
         """Store all that has arrived, and repeat any write that failed. None outlives this."""
         try:
-            self._commits.close()
-            self._attempt |= {"finished": _now().isoformat(), "outcome": outcome}
-            state = self._take_state(failures)
-            self._outlasting_outage(lambda: self._commit(state))
+            try:
+                self._commit_last(failures, outcome)
+            except KeyboardInterrupt:  # a second signal ends the wait for an outage, but no write
+                self.retry_seconds = 0
+                self._commit_last(failures, outcome)
+                raise
             self._publishing.close()
             results: Results = self._outlasting_outage(self._publish)
             return results
@@ -122,6 +124,12 @@ class Recorder:
             self.retry_seconds = 0
             self._commits.close()
             self._publishing.close()
+
+    def _commit_last(self, failures: list[Failure], outcome: str) -> None:
+        self._commits.close()
+        self._attempt |= {"finished": _now().isoformat(), "outcome": outcome}
+        state = self._take_state(failures)
+        self._outlasting_outage(lambda: self._commit(state))
 
     def _take_state(self, failures: list[Failure]) -> _State:
         if self._arrived:
@@ -165,9 +173,9 @@ class Recorder:
                 return write()
             except OSError as error:
                 cause = f"cannot write to {self._store.location} ({error})"
-                if down_since is None:
-                    down_since = time.monotonic()
+                if down_since is None and self.retry_seconds:
                     self._tell(f"Warning: {cause}. Trying again for {self.retry_seconds:g} s.")
+                down_since = down_since or time.monotonic()
                 if time.monotonic() >= down_since + self.retry_seconds:
                     self.retry_seconds = 0
                     raise RaycertError(

@@ -127,10 +127,12 @@ class _Session:
     def _step(self) -> None:
         pool = self._workers.pool
         outcomes = pool.step(lambda held: self._schedule.next_job(held, pool.size))
-        answered = dict.fromkeys(map(self._take_in, outcomes))
-        for jobs in answered:
-            if (votes := jobs.record()) is not None:
-                self._recorder.add(votes)
+        # Midway, a stage that is just whole is neither among the parts nor among the votes.
+        with self._workers.uninterrupted():
+            answered = dict.fromkeys(map(self._take_in, outcomes))
+            for jobs in answered:
+                if (votes := jobs.record()) is not None:
+                    self._recorder.add(votes)
         self._schedule.advance(answered)
         if self._recorder.is_due:
             self._recorder.commit(self._failures())

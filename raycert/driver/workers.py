@@ -45,6 +45,7 @@ class Workers(ExitStack):
         super().__init__()
         self._open = partial(open_pool, resources, tell)
         self._signal: int | None = None
+        self._may_interrupt = True
 
     @cached_property
     def pool(self) -> Pool:
@@ -57,6 +58,15 @@ class Workers(ExitStack):
     def check_signal(self) -> None:
         if self._signal is not None:
             raise Interrupted(self._signal)
+
+    @contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """Even a second signal waits for this to end."""
+        self._may_interrupt = False
+        try:
+            yield
+        finally:
+            self._may_interrupt = True
 
     def gather(self, jobs: Iterable[Job]) -> list[Answer | CellError]:
         """The answer to each job, in order."""
@@ -79,7 +89,7 @@ class Workers(ExitStack):
     @contextmanager
     def _noting_signals(self) -> Iterator[None]:
         def note(number: int, frame: FrameType | None) -> None:
-            if self._signal is not None:
+            if self._signal is not None and self._may_interrupt:
                 raise Interrupted(number)  # a second signal does not wait for the unit to end
             self._signal = number
 

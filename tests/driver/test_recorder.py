@@ -1,15 +1,20 @@
 """Sampling goes on beside slow writes, and nothing is lost for it."""
 
+import signal
 import threading
+import time
+from unittest.mock import Mock
 
 import pytest
 
-from raycert import open_run
+from raycert import RaycertError, open_run
 from raycert.analysis.results import Results
 from raycert.driver import cell_jobs, recorder, workers
 from raycert.driver.background import Background
+from raycert.store import schemas
 from raycert.store.folder import RunFolder
 from raycert.store.journal import Journal
+from raycert.store.store import Store
 from raycert.work import Unit
 from tests.projects import Project
 
@@ -140,3 +145,81 @@ def test_a_kill_between_any_two_writes_would_lose_no_stored_draw(tmp_path, proje
     project.submit()
     assert stored == sorted(stored)
     assert sorted(set(stored)) == [0, 20, 1044, 2068, 3092, 3112, 4136, 5160, 6184]
+
+
+def signal_twice():
+    for _ in range(2):
+        signal.raise_signal(signal.SIGTERM)
+
+
+def test_a_second_signal_while_a_slow_commit_ends_loses_no_later_vote(project, monkeypatch):
+    close, may_end = Background.close, threading.Event()
+
+    def closing(background):
+        if units and not closes:
+            closes.append(background)
+            signal.raise_signal(signal.SIGTERM)
+        may_end.set()
+        close(background)
+
+    closes = []
+    before_call(monkeypatch, Journal, "append", 5, lambda: may_end.wait(PATIENCE))
+    before_call(monkeypatch, recorder.Recorder, "commit", 7, signal_twice)
+    monkeypatch.setattr(Background, "close", closing)
+    units = after_each_unit(monkeypatch, lambda _: None)
+    with pytest.raises(KeyboardInterrupt):
+        project.submit()
+    assert len(units) == project.stored_rows() == 6
+    assert project.last_attempt()["outcome"] == "interrupted"
+
+
+def test_a_second_signal_does_not_wait_for_an_outage_to_end(project, monkeypatch):
+    def down(*_):
+        if threading.current_thread() is threading.main_thread() and not tries:
+            tries.append(None)
+            signal.raise_signal(signal.SIGTERM)
+        raise OSError("down")
+
+    def stop(count):
+        if count == 3:
+            monkeypatch.setattr(recorder, "COMMIT_SECONDS", PATIENCE)
+        if count == 5:
+            monkeypatch.setattr(Store, "write_attempt", down)
+            signal.raise_signal(signal.SIGTERM)
+
+    tries = []
+    after_each_unit(monkeypatch, stop)
+    monkeypatch.setattr(recorder, "time", Mock(wraps=time, sleep=Mock(side_effect=AssertionError)))
+    with pytest.raises((RaycertError, KeyboardInterrupt), match="cannot write"):
+        project.submit()
+
+
+def test_a_second_signal_loses_no_stored_part_of_a_stage_that_is_just_whole(tmp_path, project):
+    project = Project(tmp_path / "long", 1)
+    project.change(sampling={"n": 3 * 1024}, resources={"batch_size": 8})
+    with pytest.MonkeyPatch.context() as patch:
+        before_call(patch, schemas, "summed", 1, signal_twice)
+        with pytest.raises(KeyboardInterrupt):
+            project.submit()
+    assert open_run(project.output).votes["n"].to_pylist() == [20, 3 * 1024]
+
+
+def test_a_task_is_waited_for_again_after_an_interrupt(request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    background, waits, main = Background(), threading.Event(), threading.main_thread()
+    ended = []
+
+    def task():
+        time.sleep(0.05)  # for `close` to begin its wait
+        signal.pthread_kill(main.ident, signal.SIGINT)
+        waits.wait(PATIENCE)
+        time.sleep(0.05)
+        ended.append(True)
+
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        background.start(task)
+        background.close()
+    waits.set()
+    background.close()
+    assert ended
