@@ -87,8 +87,12 @@ def open_path(filesystem: fs.FileSystem, path: str) -> pa.NativeFile:
 
 
 def sha256(location: str) -> str:
+    return sha256_at(*resolve(location))
+
+
+def sha256_at(filesystem: fs.FileSystem, path: str) -> str:
     state = hashlib.sha256()
-    with open_file(location) as file:
+    with open_path(filesystem, path) as file:
         while chunk := file.read(HASHED_AT_ONCE):
             state.update(chunk)
     return state.hexdigest()

@@ -103,6 +103,5 @@ def _folder_sha256(filesystem: fs.FileSystem, folder: str) -> str:
         inner = PurePosixPath(path).relative_to(folder)
         if any(part.startswith(".") or part == "__pycache__" for part in inner.parts):
             continue
-        with filesystem.open_input_file(path) as file:
-            digest.update(f"{inner}\0{hashlib.file_digest(file, 'sha256').hexdigest()}\n".encode())
+        digest.update(f"{inner}\0{locations.sha256_at(filesystem, path)}\n".encode())
     return digest.hexdigest()
