@@ -14,6 +14,7 @@ cc -shared -fPIC -I "$headers" -o /usr/local/nvidia/lib64/libseven.so kernel.c
 python -c 'import ctypes; assert ctypes.CDLL("libseven.so").seven() == 7'
 
 python -c 'import timm, torch, torchvision; print(torch.__version__, torchvision.__version__)'
+python -c 'from raycert.sampling.rewrites import compiled; compiled.library()'
 raycert demo
 raycert verify raycert-demo/run
 raycert report raycert-demo/run --html report.html
