@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-long quick lint references bench paper
+.PHONY: demo test test-long cluster-test quick lint references bench paper
 
 demo: .venv/.installed
 	$(BIN)/raycert demo
@@ -12,6 +12,9 @@ test: lint
 test-long: .venv/.installed-dev
 	$(BIN)/hf download --quiet timm/resnet18.a1_in1k model.safetensors || echo "Its test will skip."
 	$(BIN)/pytest -n 2 --dist loadgroup -m long
+
+cluster-test: .venv/.installed-dev
+	$(BIN)/python -m tests.cluster.hosts
 
 quick: lint
 	$(BIN)/pytest -n 2 -m 'not slow and not gpu'

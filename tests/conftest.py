@@ -15,8 +15,6 @@ settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # ONNX Runtime reports to its maker once it is imported, unless it is told not to.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-# Ray gives its workers a low priority, at which a busy machine all but stops them.
-os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
 # A test is also `slow` if it uses one of these: Ray, S3, an installed program or third-party data.
 SLOW_FIXTURES = {"cluster", "s3_server", "program", "shared_data"}
