@@ -10,7 +10,7 @@ from raycert.analysis.definitions import flat
 from raycert.analysis.versions import Version
 from raycert.sweep.behaviour import has_changed
 
-_OF_RECORD = "weights_sha256", "code_sha256", "precision", "arithmetic"
+_OF_RECORD = "weights_sha256", "code_sha256", "precision", "arithmetic", "int8_sha256"
 _OF_SAMPLING = "scheme", "n0", "n", "seed"
 
 

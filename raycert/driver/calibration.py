@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from raycert.driver import held_out
-from raycert.driver.planning import Plan
+from raycert.driver.planning import Plan, earlier_records
 from raycert.driver.revisions import Records
 from raycert.driver.workers import Workers
 from raycert.store import int8
@@ -17,7 +17,7 @@ from raycert.store.store import Store
 from raycert.sweep import named_files
 from raycert.sweep.behaviour import Fingerprint, has_changed
 from raycert.sweep.cells import Cell
-from raycert.work import Calibrate, Calibrated, Fingerprinted, TakeFingerprint
+from raycert.work import Calibrate, Calibrated, Fingerprinted, Identify, Identity, TakeFingerprint
 
 # No replay runs the float32 model, so its logits must show even a small change.
 _TOLERANCE = 1e-4
@@ -68,6 +68,18 @@ def with_int8_models(
 def as_stored(plan: Plan, store: Store) -> Plan:
     """Without the examples that the run's calibrations so far take from it."""
     return _without(plan, int8.read_calibrations(store)) if _has_int8(plan) else plan
+
+
+def as_last_calibrated(cell: Cell, store: Store, workers: Workers) -> Cell | str:
+    """For a cell that is only planned: with the stored model that a submit would use, if any."""
+    records = earlier_records(store)
+    calibrations = _likeliest_first(int8.read_calibrations(store), records)
+    if calibrations and cell.is_opaque:
+        [answer] = workers.gather([Identify(cell)])
+        if not isinstance(answer, Identity):
+            return str(answer)
+        cell = replace(cell, state=answer.state)
+    return _with_stored_model(cell, calibrations, store, workers, lambda _: None)
 
 
 def outlook(plan: Plan, store: Store) -> Iterator[str]:
@@ -125,11 +137,10 @@ def _with_stored_model(
         if not is_own or named_files.replaced(calibration.files, cell.files):
             continue
         if cell.must_be_built:
-            before = {(example, digest): each for example, digest, each in calibration.fingerprint}
-            [answer] = workers.gather([TakeFingerprint(cell, tuple(key[0] for key in before))])
+            [answer] = workers.gather([fingerprint_job(cell, calibration)])
             if not isinstance(answer, Fingerprinted):
                 return str(answer)
-            if not _is_same(before, answer.fingerprint):
+            if not is_made_from(calibration, answer.fingerprint):
                 continue
         if model := int8.read_model(store, calibration.sha256):
             return cell.with_int8(model)
@@ -140,7 +151,12 @@ def _with_stored_model(
     return cell
 
 
-def _is_same(before: Fingerprint, now: Fingerprint) -> bool:
+def fingerprint_job(cell: Cell, calibration: Calibration) -> TakeFingerprint:
+    return TakeFingerprint(cell, tuple(example for example, _ in calibration.logits))
+
+
+def is_made_from(calibration: Calibration, now: Fingerprint) -> bool:
+    before = calibration.logits
     shared = [key for key in before if key in now]
     old, new = (sum((each[key] for key in shared), ()) for each in (before, now))
     return bool(shared) and not has_changed(old, new, _TOLERANCE)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -37,12 +37,15 @@ def without(plan: Plan, held_out: Iterable[HeldOut]) -> Plan:
     """The plan without these examples. They are known by their content too, since data can move."""
     held = set(held_out)
     indices = plan.examples["example"].to_numpy()
-    by_index = [] if plan.in_memory else [each.index for each in held if each.index is not None]
-    is_held = np.isin(indices, by_index)
-
     digests = plan.examples["input_digest"]
-    known = pa.array([name for each in held for name in each.digests], pa.string())
-    rows = np.flatnonzero(pc.is_in(digests, known).to_numpy())
+    placed = {each.index: each for each in held if each.index is not None}
+    is_held = np.isin(indices, list(placed))
+    if plan.in_memory:  # which may be any data
+        for row in np.flatnonzero(is_held):
+            is_held[row] = digests[row].as_py() in placed[indices[row]].digests
+
+    known = [name for each in held if not each.may_repeat for name in each.digests]
+    rows = np.flatnonzero(pc.is_in(digests, pa.array(known, pa.string())).to_numpy())
     seen = {digests[row].as_py() for row in rows[is_held[rows]]}
     # Equal vectors are often different cases, and to drop them all would skew the rest.
     drops_copies = len(plan.cells[0].shape) > 1
@@ -83,7 +86,9 @@ def _calibration_set(plan: Plan, training: Dataset | None) -> CalibrationSet:
     planned = set(plan.examples["input_digest"].to_pylist())
     enough = min(ENOUGH, max(1, int(MOST_OF_PLAN * len(plan.examples))))
     why = "the sweep has no 'train.dataset'"
-    if training:
+    if training and _is_certified_data(training, plan):
+        why = "the training data is that same dataset"
+    elif training:
         try:
             found = _of_training(plan, training, planned)
             if len(found) >= enough:
@@ -94,7 +99,7 @@ def _calibration_set(plan: Plan, training: Dataset | None) -> CalibrationSet:
 
     dataset, indices = open_dataset(plan.sweep.dataset), plan.examples["example"].to_numpy()
     others = _readable(dataset, np.setdiff1d(np.arange(dataset.size), indices))
-    found = list(islice((each for each in others if each[1].digest not in planned), WANTED))
+    found = _without_copies(others, planned)
     if len(indices) > 1:
         found += islice(_readable(dataset, indices), max(0, enough - len(found)))
     if not found:
@@ -106,6 +111,14 @@ def _calibration_set(plan: Plan, training: Dataset | None) -> CalibrationSet:
 _Found = list[tuple[int | None, Example]]
 
 
+def _is_certified_data(training: Dataset, plan: Plan) -> bool:
+    """Under other labels, or decoded otherwise, its digests would not show that."""
+    source = {"name", "split", "path", "build", "args"}
+    if not plan.cells[0].feature_names:  # one file may hold several arrays
+        source.add("x")
+    return training.model_dump(include=source) == plan.sweep.dataset.model_dump(include=source)
+
+
 def _of_training(plan: Plan, spec: Dataset, planned: set[str]) -> _Found:
     first = plan.cells[0]
     spec = read_alike(spec, plan.sweep.dataset, first.feature_names)
@@ -113,7 +126,21 @@ def _of_training(plan: Plan, spec: Dataset, planned: set[str]) -> _Found:
     if (examples.shape, spec.bounds) != (first.shape, first.dataset.bounds):
         raise InputError("its inputs have another shape, or other bounds")
     readable = _readable(examples, spec.subset(examples.size))
-    return list(islice(((None, e) for _, e in readable if e.digest not in planned), WANTED))
+    return _without_copies(((None, example) for _, example in readable), planned)
+
+
+def _without_copies(candidates: Iterator[tuple[int | None, Example]], planned: set[str]) -> _Found:
+    first = list(islice(candidates, WANTED))
+    if _repeat_by_nature(first):  # passing over the common rows would leave only rare ones out
+        return first
+    unplanned = (each for each in chain(first, candidates) if each[1].digest not in planned)
+    return list(islice(unplanned, WANTED))
+
+
+def _repeat_by_nature(found: _Found) -> bool:
+    """A few stray copies in a table would hardly meet in so small a sample."""
+    are_vectors = all(example.x.ndim == 1 for _, example in found)
+    return are_vectors and len({example.digest for _, example in found}) < len(found)
 
 
 def _readable(examples: Examples, indices: Indices) -> Iterator[tuple[int | None, Example]]:
@@ -128,8 +155,9 @@ def _readable(examples: Examples, indices: Indices) -> Iterator[tuple[int | None
 
 def _joined(found: _Found, origin: str) -> CalibrationSet:
     inputs = np.stack([example.x for _, example in found]).astype(np.float32, order="C") + 0
+    may_repeat = _repeat_by_nature(found)
     examples = tuple(
-        HeldOut(index=index, digests=(example.digest, digest(example.label, x.data)))
-        for (index, example), x in zip(found, inputs, strict=True)
+        HeldOut(index=at, digests=(each.digest, digest(each.label, x.data)), may_repeat=may_repeat)
+        for (at, each), x in zip(found, inputs, strict=True)
     )
     return CalibrationSet(examples, inputs, origin)

@@ -9,6 +9,7 @@ from raycert.driver.planning import Plan
 from raycert.driver.workers import Workers, inline
 from raycert.errors import InputError
 from raycert.model_files import format_of
+from raycert.store.store import Store
 from raycert.sweep.cells import Cell
 from raycert.sweep.model import Precision
 from raycert.work import PrecisionTried, TryPrecision
@@ -29,9 +30,12 @@ def workers_here(plan: Plan) -> Workers:
 
 
 def ready(cell: Cell, plan: Plan, workers: Workers) -> Cell | str:
-    """With an int8 model that is not stored, if it needs one. Or why it can have none."""
+    """With the run's int8 model or an unstored one, if it needs one. Or why it can have none."""
     if not cell.awaits_calibration:
         return cell
+    stored = calibration.as_last_calibrated(cell, Store(plan.sweep.output), workers)
+    if isinstance(stored, str) or not stored.awaits_calibration:
+        return stored
     try:
         [made] = calibration.calibrated([cell], plan, workers, lambda _: None)
     except InputError as error:

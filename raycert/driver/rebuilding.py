@@ -87,6 +87,18 @@ def with_stored_int8(cell: Cell, store: Store) -> Cell:
     )
 
 
+def calibrations_of(cell: Cell, store: Store) -> list[int8.Calibration]:
+    """Those that gave the cell's int8 model, which is usually one. None for any other cell."""
+    if cell.int8_sha256 is None:
+        return []
+    if found := [each for each in int8.read_calibrations(store) if each.sha256 == cell.int8_sha256]:
+        return found
+    raise InputError(
+        f"{cell.title}: the record of what its int8 model was calibrated on is lost or altered: "
+        f"restore {store.location}/{int8.FOLDER}, or submit the sweep again"
+    )
+
+
 def refuse_other_features(record: CellRecord, examples: Examples) -> None:
     is_same_shape = record.shape in (None, examples.shape)
     if not is_same_shape or examples.storage.feature_names != record.feature_names:

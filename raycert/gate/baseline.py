@@ -58,9 +58,15 @@ class Baseline:
             if within_bounds is not None:
                 version = version.asked(found.certify)
             if reason := why_not_comparable(version.found, found):
+                remedy = "submit the baseline's model with this sweep's data and threat"
+                has_int8 = "int8" in (version.cell.precision, found.cell.precision)
+                if has_int8 and len(version.found.plan) != len(found.plan):
+                    remedy += (
+                        ". int8 leaves out the examples that it is calibrated on: give it "
+                        "'train.dataset' in a new output, or put both models in one sweep"
+                    )
                 raise InputError(
-                    f"{found.cell.title} cannot be held to the baseline, since {reason}: submit "
-                    "the baseline's model with this sweep's data and threat"
+                    f"{found.cell.title} cannot be held to the baseline, since {reason}: {remedy}"
                 )
             paired[found.cell.cell_id] = version
         return paired

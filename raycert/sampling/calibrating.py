@@ -63,15 +63,17 @@ def _quantized(sampler: Sampler, noisy: Tensor) -> bytes:
     from raycert.sampling.models.int8 import exporting, quantizing
 
     assert isinstance(sampler.module, Classifier)
-    graph = exporting.exported(sampler.module, noisy[:_TRACED_ROWS])
     batches = noisy[: len(noisy) // _ROWS * _ROWS].split(_ROWS)
+    # First, while the model is surely the one that was found sound.
+    references = [sampler.reference(rows) for rows in batches]
+    graph = exporting.exported(sampler.module, noisy[:_TRACED_ROWS])
     # A trace keeps one branch of an 'if', and may keep a batch's size.
     in_float32 = logits_of(graph.SerializeToString())
-    for rows in batches:
+    for rows, expected in zip(batches, references, strict=True):
         logits = torch.from_numpy(in_float32(rows.numpy()).astype(np.float32))
-        if not gap(logits, sampler.reference(rows)) <= 10 * CLOSE:
+        if not gap(logits, expected) <= 10 * CLOSE:
             raise InputError("exported to ONNX, it gives other logits")
-    model = quantizing.quantized(graph, (rows.numpy() for rows in batches))
-    if not np.isfinite(logits_of(model)(batches[0].numpy())).all():
+    model = quantizing.quantized(graph, [rows.numpy() for rows in batches])
+    if not np.isfinite(logits_of(model)(noisy[:_TRACED_ROWS].numpy())).all():
         raise InputError("in integers, it gives non-finite logits")
     return model

@@ -19,7 +19,6 @@ from raycert.sampling.torch_state import chosen_device
 from raycert.sampling.worker import Worker
 from raycert.serving.base_classifier import BaseClassifier, taking_turns
 from raycert.serving.smoothed import SERVING_DRAWS, LoadedFrom, Smoothed
-from raycert.store.int8 import read_calibrations
 from raycert.store.manifest import CellRecord
 from raycert.sweep import expand
 from raycert.sweep.behaviour import has_changed
@@ -70,6 +69,9 @@ def load_chosen(
     _refuse_other_preparing(results, sweep, is_table=bool(record.feature_names))
     cell = rebuilding.with_stored_int8(_rebuilt(record, sweep), results.store)
     rebuilding.refuse_replaced_files(record, cell)
+    calibrations = rebuilding.calibrations_of(cell, results.store)
+    if calibrations and cell.must_be_built:  # a replay runs only the int8 model
+        cell = replace(cell, fingerprint=calibrations[0].logits)
     tell = Display().tell
     for network in cell.model.networks:
         if usercode.kind(network.build) in ("file", "module", "exported"):
@@ -97,7 +99,6 @@ def load_chosen(
         tell(f"Its radii are in units: {record.units}.")
 
     preparer = Preparer(cell.dataset, cell.shape, cell.feature_names)
-    calibrations = [c for c in read_calibrations(results.store) if c.sha256 == cell.int8_sha256]
     held_out = tuple(each for calibration in calibrations for each in calibration.examples)
     origin = LoadedFrom(record.model, preparer, record.seed, cell.int8_model, held_out)
     base = BaseClassifier(lambda _: sampler, SERVING_DRAWS)

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from raycert.store.store import Store
-from raycert.sweep.behaviour import Behaviour
+from raycert.sweep.behaviour import Behaviour, Fingerprint
 from raycert.sweep.named_files import NamedFile
 
 FOLDER = "int8"
@@ -20,6 +20,8 @@ class HeldOut(BaseModel):
 
     index: int | None  # in the certified dataset; None in the training data
     digests: tuple[str, ...]  # as its dataset gives it, and as it would be in memory
+    # Among rows that repeat by nature an equal one is another case, so only its index tells.
+    may_repeat: bool = False
 
 
 class Calibration(BaseModel):
@@ -31,6 +33,10 @@ class Calibration(BaseModel):
     # Of the float32 model that it was made from, which may change where no id shows it.
     files: tuple[NamedFile, ...]
     fingerprint: tuple[tuple[int, str, Behaviour], ...]
+
+    @property
+    def logits(self) -> Fingerprint:
+        return {(example, digest): each for example, digest, each in self.fingerprint}
 
 
 def model_file(sha256: str) -> str:

@@ -15,9 +15,12 @@ from raycert.progress import Ticker
 from raycert.sampling.replay import Replayer
 from raycert.sampling.torch_state import chosen_device
 from raycert.sampling.worker import Worker
+from raycert.store.int8 import Calibration
+from raycert.sweep.cells import Cell
 from raycert.sweep.sweep import Sweep
 from raycert.verify import tables
 from raycert.verify.stages import Covered, replay_stages
+from raycert.work import Fingerprinted
 
 
 @dataclass
@@ -60,6 +63,7 @@ class _Verifier:
     def fill_in(self, verification: Verification) -> None:
         found, store = verification.results, self.results.store
         cell = rebuilding.with_stored_int8(rebuilding.rebuilt(found.cell, self.plan.cells), store)
+        calibrations = rebuilding.calibrations_of(cell, store)
         _refuse_other_examples(store.plan(found.cell.plan), self.plan.examples)
         verification.disagreements += tables.misrecorded(found, cell, self.plan.examples)
         if verification.disagreements:
@@ -93,6 +97,20 @@ class _Verifier:
         may_lag = not attempts or attempts[-1]["outcome"] in ("unfinished", "failed")
         verification.disagreements += tables.misderived(store, found, may_lag)
         rebuilding.refuse_replaced_files(found.cell, cell)
+        if calibrations and cell.must_be_built:
+            self._refuse_other_float32(cell, calibrations)
+
+    def _refuse_other_float32(self, cell: Cell, calibrations: list[Calibration]) -> None:
+        """The replay has run only the int8 model."""
+        for each in calibrations:
+            answer = self.worker.run(calibration.fingerprint_job(cell, each))
+            assert isinstance(answer, Fingerprinted)
+            if calibration.is_made_from(each, answer.fingerprint):
+                return
+        raise InputError(
+            "its float32 model gives other logits than when int8 was made from it: "
+            f"{rebuilding.ELSEWHERE}"
+        )
 
 
 def _refuse_other_examples(stored: pa.Table, now: pa.Table) -> None:

@@ -141,6 +141,74 @@ def test_rows_that_repeat_by_nature_are_not_all_left_out(tmp_path):
     assert len(certified(project.submit())) == 90
 
 
+@pytest.mark.parametrize("has_training_data", [False, True])
+def test_what_is_left_out_is_a_fair_sample_where_most_rows_repeat(tmp_path, has_training_data):
+    project = int8_project(tmp_path, 400, limit=20).change(sampling={"n": 20})
+    is_common = np.arange(400) % 5 > 0
+    project.x[is_common] = [1, 0, 0, 0]
+    project.save_data(project.x, is_common.astype(int))
+    if has_training_data:
+        np.savez(tmp_path / "train.npz", x=project.x[::-1], y=project.y[::-1])
+        project.change(train={"dataset": {"path": "train.npz", "bounds": [-100, 100]}})
+    assert certified(project.submit()) == set(range(20))
+    grown = certified(project.submit(dataset={"limit": 400}))
+    assert grown == set(range(400)) - held_out(project)
+    assert is_common[sorted(grown)].mean() == pytest.approx(0.8, abs=0.03)
+    evaluated = raycert.load(project.output).evaluate((project.x, project.y), [0], n=20)
+    assert certified(evaluated) == grown
+
+
+def test_training_data_that_is_the_dataset_under_other_labels_is_not_certified(tmp_path):
+    project = int8_project(tmp_path, 40, y="y")
+    np.savez(tmp_path / "data.npz", x=project.x, y=project.y, coarse=1 - project.y)
+    training = project.sweep["dataset"] | {"y": "coarse"}
+    run = project.submit(train={"dataset": training})
+    assert len(held_out(project)) == 4
+    assert certified(run) == set(range(40)) - held_out(project)
+
+
+def test_a_changed_float32_model_is_neither_verified_nor_served(project):
+    """Only inputs below 0 feel the shift, and the fixed ones that stand for any are above."""
+    scaled = "y * (1 + shift * (-x[0][:, :1]).relu())"
+    source = TWO_LAYERS.replace("y + torch.tensor([0, shift])", scaled)
+    (project.folder / "model.py").write_text(source)
+    project.submit()
+    (project.folder / "shift").write_text("0.005")
+    result = command("verify", project.output)
+    assert (result.exit_code, "other logits" in " ".join(result.output.split())) == (2, True)
+    (project.folder / "shift").write_text("5")
+    with pytest.raises(InputError, match="other logits"):
+        raycert.load(project.output)
+
+
+def test_a_model_is_not_served_without_the_record_of_what_it_was_calibrated_on(project):
+    first = project.submit()
+    [record] = project.output.glob("int8/*.json")
+    record.unlink()
+    with pytest.raises(InputError, match="what its int8 model was calibrated on"):
+        raycert.load(project.output)
+    assert counts(project.submit()) == counts(first)
+    raycert.load(project.output)
+
+
+def test_a_probe_tries_the_stored_model(project, monkeypatch):
+    project.submit()
+    monkeypatch.delattr("torch.onnx.export")
+    monkeypatch.setattr("raycert.driver.precisions._ON_CPU", ("int8",))
+    result = command("plan", project.file, "--probe")
+    assert (result.exit_code, "cannot be made int8" in result.output) == (0, False)
+
+
+def test_a_baseline_with_the_examples_that_int8_leaves_out_is_refused_with_the_remedy(tmp_path):
+    project = int8_project(tmp_path, 40)
+    project.submit()
+    del project.sweep["models"]["linear"]["precision"]
+    project.submit(output="float32")
+    asked = "--norm", "l2", "--radius", 0, "--max-drop", 0.1
+    result = command("check", tmp_path / "run", "--baseline", project.output, *asked)
+    assert (result.exit_code, "train.dataset" in result.output) == (2, True)
+
+
 def test_other_sampling_and_batches_use_the_stored_model_with_no_new_calibration(project, capsys):
     first = project.submit()
     capsys.readouterr()

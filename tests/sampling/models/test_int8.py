@@ -147,6 +147,11 @@ def test_outputs_that_may_not_vote_do_not_win():
         (lambda: on_pixels(Calling(lambda x: torch.tensor(x.detach().numpy()))), "be made int8"),
         (lambda: on_pixels(Calling(lambda x: x if len(x) == 3 else x + 1e-2)), "other logits"),
         (lambda: on_pixels(Calling(lambda x: x.exp().lgamma())), "aten::lgamma"),
+        pytest.param(
+            lambda: on_pixels(torch.jit.script(conv())),
+            "it is TorchScript",
+            marks=pytest.mark.filterwarnings("ignore:.*torch.jit.script"),
+        ),
         (lambda: on_pixels(Calling(lambda x: x - x.mean())), "depends on the rest of the batch"),
     ],
 )
@@ -179,3 +184,43 @@ def test_small_features_count_beside_one_that_is_ten_thousand_times_as_large():
     classifier, model = made(build)
     expected = classifier(torch.from_numpy(noisy(200))).numpy()
     assert (logits_of(model)(noisy(200)) - expected).std() < 0.1 * expected.std(0).mean()
+
+
+@pytest.mark.parametrize("kind", [nn.BatchNorm2d, lambda _: nn.Dropout()], ids=["norm", "dropout"])
+def test_a_layer_that_train_keeps_on_is_exported_in_eval_mode(kind):
+    class KeepsOn(nn.Sequential):
+        def train(self, mode=True):
+            super().train(mode)
+            self[1].train()
+            return self
+
+    with seeded(0, torch.device("cpu")):
+        network = KeepsOn(conv(3), kind(8), nn.Flatten(), nn.Linear(512, 5))
+    sampler, x = Sampler(Classifier(network, SHAPE), SHAPE), noisy(20)
+    expected = sampler.reference(torch.from_numpy(x)).numpy()
+    logits = logits_of(int8_model(sampler, INPUTS, NOISE))
+    np.testing.assert_allclose(logits(x[:2]), logits(x)[:2], rtol=0, atol=1e-6)
+    assert (logits(x) - expected).std() < 0.1 * expected.std(0).mean()
+
+
+def test_a_first_axis_that_is_as_long_as_calibrations_batch_is_not_taken_for_it():
+    def tokens_first(x, embed, head):
+        return head(embed(x[:, 0, :7].transpose(0, 1)).relu().mean(0))
+
+    classifier, model = made(lambda: Calling(tokens_first, nn.Linear(8, 16), nn.Linear(16, 5)))
+    expected = classifier(torch.from_numpy(noisy(20))).numpy()
+    np.testing.assert_allclose(logits_of(model)(noisy(20)), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("total", [torch.sum, torch.mean])
+def test_a_sum_in_floats_rounds_alike_wherever_its_row_lies(total):
+    """Before a quantiser, such rounding can move a value by a whole step."""
+
+    def with_totals(x, first, last):
+        totals = total(x.flatten(1)[:, :37].exp(), 1, keepdim=True)
+        return torch.cat([last(first(x.flatten(1))), totals], 1)
+
+    logits = logits_of(made(lambda: Calling(with_totals, nn.Linear(192, 8), nn.Linear(8, 2)))[1])
+    x = noisy(99)
+    in_parts = np.concatenate([logits(rows) for rows in np.split(x, 33)])
+    assert in_parts[:, -1].tolist() == logits(x)[:, -1].tolist()

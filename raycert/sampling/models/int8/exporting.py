@@ -31,6 +31,8 @@ def exported(classifier: Classifier, inputs: Tensor) -> ModelProto:
     for part in classifier.modules():
         if isinstance(part, Foreign) and not (is_file and part is network):
             raise InputError(f"{part.name} runs outside torch, and is no ONNX classifier")
+        if isinstance(part, torch.jit.ScriptModule):
+            raise InputError("it is TorchScript, and not a plain torch module")
         if isinstance(part, Exported) and part.min_batch == part.max_batch:
             raise InputError("it was exported for one batch size, and not with a dynamic one")
     if classifier.outputs and classifier.outputs.returns == "label":
@@ -44,6 +46,8 @@ def _traced(module: nn.Module, inputs: Tensor) -> ModelProto:
     with (
         warnings.catch_warnings(action="ignore"),
         torch.no_grad(),
+        # The exporter calls it, and a class that overrides it may leave eval mode.
+        assigned(module, "train", lambda *_: module),
         assigned(torch.backends.mha, "_is_fastpath_enabled", False),  # ONNX has no such operator
         assigned(torch._C, "_jit_onnx_log", lambda *_: None),  # a failure prints the whole graph
     ):

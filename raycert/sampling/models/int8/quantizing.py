@@ -3,7 +3,7 @@
 The file spells its arithmetic out, and leaves none of it to a runtime's choice of fusions.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ LARGEST_WEIGHT = 64
 _LARGEST_BIAS = 2**30
 _LEAST_STEP = 1e-12
 _CHANNELS_AT_ONCE = 4  # the fast kernel takes a multiple of these, and an image has three
+_SUMS = ("ReduceSum", "ReduceMean")
 _RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
 
 
@@ -31,12 +32,13 @@ class _Integers(NamedTuple):
     zero: str
 
 
-def quantized(model: ModelProto, batches: Iterable[Array]) -> bytes:
+def quantized(model: ModelProto, batches: Sequence[Array]) -> bytes:
     """The model in integers, with the ranges that its tensors take on `batches`."""
     steps = steps_of(model.graph)
     if not steps:
         raise InputError("it has no float32 convolution or linear layer before its last one")
     wanted = {(name, CHANNELS) for node in model.graph.node for name in _may_lose_nan(node)}
+    wanted |= {(node.input[0], CHANNELS) for node in model.graph.node if node.op_type in _SUMS}
     for step in steps.values():
         if step.gives_floats:
             wanted.add((step.inputs[0], FEATURES))
@@ -74,7 +76,10 @@ class _Writer:
             if found := self._ranges.get((name, CHANNELS)):
                 ends = self._constant(-1, np.float32), self._constant(1, np.float32)
                 self._add_alarm(self._add("Clip", name, *ends), found)  # an infinity is in order
-        self._nodes.append(node)
+        if node.op_type in _SUMS and (node.input[0], CHANNELS) in self._ranges:
+            self._add_wide_sum(node)
+        else:
+            self._nodes.append(node)
 
     def add_step(self, step: Step) -> None:
         if step.gives_floats:
@@ -118,6 +123,12 @@ class _Writer:
         for name in sorted(self._only_integers.intersection(names)):
             self._nodes.append(helper.make_node("DequantizeLinear", self._integers[name], [name]))
             self._only_integers.remove(name)
+
+    def _add_wide_sum(self, node: NodeProto) -> None:
+        """In float32 it rounds by a row's place in the batch, which a quantiser then magnifies."""
+        wide = self._add("Cast", node.input[0], to=TensorProto.DOUBLE)
+        total = self._add(node.op_type, wide, *node.input[1:], **attributes_of(node))
+        self._nodes.append(helper.make_node("Cast", [total], node.output, to=TensorProto.FLOAT))
 
     def _in_integers(self, name: str) -> _Integers:
         if name not in self._integers:

@@ -1,6 +1,6 @@
 """Calibration: what a float graph's tensors hold on noisy inputs."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ class Range(NamedTuple):
 
 
 def ranges_of(
-    model: ModelProto, wanted: Collection[Along], batches: Iterable[Array]
+    model: ModelProto, wanted: Collection[Along], batches: Sequence[Array]
 ) -> dict[Along, Range]:
     """Of those tensors that hold float32. The batches are of one size."""
     names = sorted({name for name, _ in wanted})
@@ -44,7 +44,14 @@ def ranges_of(
                 if tensors[name].dtype == np.float32:
                     one = _range(np.atleast_2d(tensors[name]), axis, len(batch))
                     found.setdefault((name, axis), []).append(one)
-        return {along: _joined(each) for along, each in found.items()}
+        ranges = {along: _joined(each) for along, each in found.items()}
+    # Another axis may be as long as the batch by chance, but not in two sizes of it.
+    fewer = batches[0][1:]
+    tensors = dict(zip(names, session.run(names, {INPUT: fewer}), strict=True))
+    for (name, axis), each in ranges.items():
+        if len(np.atleast_2d(tensors[name])) != len(fewer):
+            ranges[name, axis] = each._replace(has_rows=False)
+    return ranges
 
 
 def _range(values: Array, axis: int, rows: int) -> Range:
