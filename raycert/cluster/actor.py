@@ -2,6 +2,7 @@
 
 import os
 import platform
+from dataclasses import replace
 from importlib import metadata
 from typing import Any, NamedTuple
 
@@ -51,7 +52,9 @@ class Actor:
     def ping(self) -> str:
         return self._node
 
-    def run(self, job: Job) -> Answer | CellError | Lost:
+    def run(self, job: Job, int8_model: bytes | None = None) -> Answer | CellError | Lost:
+        if int8_model is not None:
+            job = replace(job, cell=replace(job.cell, int8_model=int8_model))
         return self._host.run(job)
 
 

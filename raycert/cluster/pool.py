@@ -4,7 +4,7 @@ import math
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import Any
 
@@ -66,6 +66,7 @@ class RayPool:
         self._no_workers_since: float | None = None
         self._told: set[str] = set()
         self._failed_starts = 0
+        self._int8_models: dict[str | None, Any] = {}  # by hash, in Ray's object store
         if local:
             self._check_this_machine()
 
@@ -80,7 +81,7 @@ class RayPool:
         while self._idle and (job := next_job(self._idle[-1].loaded)):
             slot = self._idle.pop()
             slot.job, slot.loaded = job, job.cell.classifier_id
-            self._watch(slot.actor.run.remote(job), slot)
+            self._watch(slot.actor.run.remote(*self._as_sent(job)), slot)
         # Answers are read first: if the driver stalled, an overdue call may well have ended.
         outcomes = [self._finish(call) for call in self._ended()]
         if resize_is_due:
@@ -90,6 +91,16 @@ class RayPool:
     def close(self) -> None:
         for slot in self._slots:
             ray.kill(slot.actor)
+
+    def _as_sent(self, job: Job) -> tuple[Any, ...]:
+        """An int8 model travels apart, so that a node fetches it once and not with every unit."""
+        cell = job.cell
+        if cell.int8_model is None:
+            return (job,)
+        if cell.int8_sha256 not in self._int8_models:
+            self._int8_models[cell.int8_sha256] = ray.put(cell.int8_model)
+        without_model = replace(job, cell=replace(cell, int8_model=None))
+        return without_model, self._int8_models[cell.int8_sha256]
 
     def _watch(self, call: Any, slot: _Slot) -> None:
         slot.deadline = time.monotonic() + self._resources.call_timeout

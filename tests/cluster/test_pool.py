@@ -1,10 +1,12 @@
 """The pool's book-keeping, on a scripted Ray: these cases take more nodes than a test can start."""
 
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import pytest
 from ray.exceptions import ActorDiedError
 
+from raycert.cluster import actor as real_actor
 from raycert.cluster import pauses
 from raycert.cluster import pool as module
 from raycert.cluster.actor import Unfit
@@ -12,7 +14,17 @@ from raycert.errors import InputError, RaycertError
 from raycert.sweep.sweep import Resources
 from raycert.work import CellError, Lost, Probe, Unit
 
-UNIT = Unit(SimpleNamespace(id="1", classifier_id="net", title="the cell"), (), 0)
+
+@dataclass(frozen=True)
+class Cell:
+    id: str = "1"
+    classifier_id: str = "net"
+    title: str = "the cell"
+    int8_sha256: str | None = None
+    int8_model: bytes | None = None
+
+
+UNIT = Unit(Cell(), (), 0)
 PROBE = Probe(UNIT.cell, (), 0)
 
 
@@ -32,10 +44,14 @@ class Node:
 
 class Actor:
     def __init__(self, gpus):
-        self.gpus, self.node = gpus, None
+        self.gpus, self.node, self.calls = gpus, None, []
 
     def __getattr__(self, method):
-        return SimpleNamespace(remote=lambda *_: Call(self, method))
+        return SimpleNamespace(remote=lambda *arguments: self._called(method, arguments))
+
+    def _called(self, method, arguments):
+        self.calls.append((method, arguments))
+        return Call(self, method)
 
 
 class Call:
@@ -207,3 +223,19 @@ def test_an_unfit_node_that_has_left_takes_no_room(start):
 def test_actors_that_await_a_node_do_not_shrink_the_units(start):
     _, pool = start(Node(2), workers=1000)
     assert pool.size == 2
+
+
+def test_an_int8_model_is_sent_once_and_reaches_the_worker_with_every_unit(start):
+    ray, pool = start(Node(1))
+    objects = []
+    ray.put = lambda content: objects.append(content) or len(objects) - 1
+    units = [Unit(Cell(int8_sha256=name, int8_model=name.encode()), (), 0) for name in "aaba"]
+    for unit in units:
+        assert tries(pool, unit) == ["votes"]
+    assert objects == [b"a", b"b"]
+
+    sent = [arguments for method, arguments in ray.cluster[0].actors[0].calls if method == "run"]
+    assert not any(job.cell.int8_model for job, _ in sent)
+    worker = real_actor.Actor()
+    worker._host = SimpleNamespace(run=lambda job: job)
+    assert [worker.run(job, objects[place]) for job, place in sent] == units
