@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-long cluster-test quick lint references bench paper
+.PHONY: demo test test-long cluster-test image-test quick lint references bench paper
 
 demo: .venv/.installed
 	$(BIN)/raycert demo
@@ -15,6 +15,9 @@ test-long: .venv/.installed-dev
 
 cluster-test: .venv/.installed-dev
 	$(BIN)/python -m tests.cluster.hosts
+
+image-test:
+	docker/check.sh
 
 quick: lint
 	$(BIN)/pytest -n 2 -m 'not slow and not gpu'
