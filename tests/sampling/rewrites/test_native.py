@@ -58,7 +58,12 @@ def check_random_convolutions(count):
     pick = random.Random(0).choice
     for index in range(count):
         if index % 2:  # such as Winograd's method covers
-            inputs, kernel, stride, padding = pick([16, 32, 48, 64, 144]), (3, 3), 1, pick([0, 1, 1, 2, 5])
+            inputs, kernel, stride, padding = (
+                pick([16, 32, 48, 64, 144]),
+                (3, 3),
+                1,
+                pick([0, 1, 1, 2, 5]),
+            )
         else:
             inputs, kernel = pick([3, 24]), pick([(3, 3), (1, 1), (7, 7), (2, 5)])
             stride, padding = pick([1, 2, 3]), pick([0, 1, 2, (3, 0)])
