@@ -3,6 +3,7 @@
 import math
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib import metadata
@@ -60,7 +61,8 @@ class RayPool:
         self._paused: list[_Slot] = []
         self._unusable: dict[_Slot, Unfit] = {}
         self._without_cuda: dict[str, str] = {}  # by node id: why its GPUs do not count
-        self._has_used_gpu = False
+        self._other_gpus_awaited_until = 0.0
+        self._has_used_gpu = self._has_had_worker = False
         self._pauses = NodePauses()
         self._resize_at = 0.0
         self._no_workers_since: float | None = None
@@ -139,9 +141,10 @@ class RayPool:
         if isinstance(result, Unfit):
             self._unusable[slot] = result
             if result.could_use_cpus:
-                self._without_cuda[result.node_id] = result.reason
+                self._other_gpus_awaited_until = time.monotonic() + START_SECONDS
         else:
             slot.node, self._failed_starts = result, 0
+            self._has_had_worker = True
             self._has_used_gpu |= slot.need.gpus > 0
             self._release(slot)
         return None
@@ -195,6 +198,7 @@ class RayPool:
 
     def _resize(self) -> None:
         nodes = _nodes()
+        self._note_nodes_without_cuda(nodes)
         self._choose_need(nodes)
         self._room = self._need.room(list(nodes.values()))
         self._remove_outdated(nodes)
@@ -204,10 +208,20 @@ class RayPool:
         if not self._local:
             # Actors that do not fit yet are what makes an autoscaler add nodes.
             wanted = max(wanted, asked or 1)
+            if self._has_had_worker:  # so a pre-empted node is waited for, even beside unfit ones
+                wanted = max(wanted, len(self._unusable) + 1)
         for _ in range(min(wanted - len(self._slots), STARTS_PER_RESIZE)):
             self._start_one()
         self._check_for_workers()
         self._resize_at = time.monotonic() + RESIZE_SECONDS
+
+    def _note_nodes_without_cuda(self, nodes: dict[str, Node]) -> None:
+        """One broken GPU says nothing of its node's others, whose actors take longer to answer."""
+        is_overdue = time.monotonic() > self._other_gpus_awaited_until
+        for unfit, actors in Counter(self._unusable.values()).items():
+            room = self._need.room([nodes.get(unfit.node_id, {})])
+            if unfit.could_use_cpus and (actors >= room or is_overdue):
+                self._without_cuda[unfit.node_id] = unfit.reason
 
     def _choose_need(self, nodes: dict[str, Node]) -> None:
         with_cuda = [node for node_id, node in nodes.items() if node_id not in self._without_cuda]

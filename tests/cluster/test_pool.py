@@ -213,6 +213,48 @@ def test_workers_that_land_on_a_gpu_without_cuda_are_made_up_for(start):
     assert ray.told == ["Warning: no CUDA. Other workers carry on."]
 
 
+def test_one_broken_gpu_does_not_send_the_work_to_the_cpus(start, monkeypatch):
+    node, wait, get = Node(8, gpus=4, run="on a GPU"), Ray.wait, Ray.get
+
+    def broken_one_first(ray, calls, timeout, num_returns=1):
+        ended = wait(ray, calls, timeout)[0]
+        return [call for call in ended if call.actor is node.actors[0] or ray.now > 4], []
+
+    def answer(ray, call, timeout):
+        if call.actor.gpus and call.actor is node.actors[0]:
+            return Unfit(node.id, "no CUDA", could_use_cpus=True)
+        return get(ray, call, timeout) if call.actor.gpus else "on a CPU"
+
+    monkeypatch.setattr(Ray, "wait", broken_one_first)
+    monkeypatch.setattr(Ray, "get", answer)
+    ray, pool = start(node)
+    assert [result for _, result in pool.step(lambda _: UNIT)] == ["on a GPU"] * 3
+    assert ray.told == ["Warning: no CUDA. Other workers carry on."]
+
+
+def test_gpus_without_cuda_give_way_even_if_another_job_holds_some(start):
+    node = Node(4, gpus=2, has_cuda=False, run="on a CPU")
+    node.actors.append(None)
+    ray, pool = start(node)
+    ray.sleep(module.START_SECONDS)
+    idle(pool)
+    assert tries(pool) == ["on a CPU"]
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_a_preempted_gpu_is_waited_for_beside_one_without_cuda(start, workers):
+    nodes = Node(4, gpus=1, has_cuda=False), Node(4, gpus=1)
+    ray, pool = start(*nodes, workers=workers, wait_timeout=60)
+    ray.cluster.pop().die()
+    assert [type(result) for result in tries(pool)] == [Lost]
+    ray.cluster.append(Node(4, gpus=1, run="on a new GPU"))
+    assert tries(pool) == ["on a new GPU"]
+    ray.cluster.pop().die()
+    assert [type(result) for result in tries(pool)] == [Lost]
+    with pytest.raises(InputError, match="no CUDA"):
+        idle(pool, 400)
+
+
 def test_an_unfit_node_that_has_left_takes_no_room(start):
     ray, pool = start(Node(1), Node(2, unfit="another raycert"))
     ray.cluster[1] = Node(2)
