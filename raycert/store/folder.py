@@ -216,9 +216,15 @@ class RunFolder:
             with naming(f"{self.location}/{name}"):
                 _rename_durably(change, Path(self._path(name)))
         else:
-            # An object appears when its stream closes, so there is one write and nothing else here.
-            with self._filesystem.open_output_stream(self._path(name), compression=None) as stream:
-                stream.write(change)
+            # Ctrl-C between the opening and the write would send an empty object. Only the main
+            # thread can be interrupted.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(self._write_object, self._path(name), change).result()
+
+    def _write_object(self, path: str, content: bytes) -> None:
+        # An object appears when its stream closes, so there is one write and nothing else here.
+        with self._filesystem.open_output_stream(path, compression=None) as stream:
+            stream.write(content)
 
 
 def _content(file: pa.NativeFile) -> pa.Buffer:

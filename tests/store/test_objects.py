@@ -1,9 +1,13 @@
 """Reading a run on an object store, on a local mock, while a submit changes it."""
 
 import os
+import signal
+import threading
+from contextlib import contextmanager
 
 import pytest
 
+from raycert import locations
 from raycert.store import folder, journal, schemas
 from raycert.store.store import Store
 from tests.cluster import rig
@@ -56,3 +60,22 @@ def test_a_file_that_is_replaced_while_it_is_open_is_read_whole(bucket, monkeypa
     run.write("run.json", b"the former")
     once_a_file_is_open(monkeypatch, lambda: run.write("run.json", new))
     assert run.read("run.json").to_pybytes() == new
+
+
+def test_an_interrupt_while_an_object_is_opened_leaves_no_empty_one(bucket, monkeypatch, request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    run = folder.RunFolder(f"{bucket}/interrupted")
+    run.write("run.json", b"the former")
+    opening = locations._Explained.open_output_stream
+
+    @contextmanager
+    def interrupted(*arguments, **options):
+        with opening(*arguments, **options) as stream:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            yield stream
+
+    monkeypatch.setattr(locations._Explained, "open_output_stream", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run.write("run.json", b"the new")
+    assert run.read("run.json").to_pybytes() in (b"the former", b"the new")
