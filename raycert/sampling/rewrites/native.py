@@ -96,21 +96,48 @@ class NativeLinear(FoldedLinear):
 
 
 class _WithoutOutliers(nn.Module):
-    def __init__(self, folded: nn.Module, as_built: nn.Module, largest: float) -> None:
+    """Watches the input, and what the first convolution reads, since code may divide by it."""
+
+    def __init__(self, folded: nn.Module, as_built: nn.Module, noisy: Tensor) -> None:
         super().__init__()
-        self.folded, self.as_built, self.largest = folded, as_built, largest
+        self.folded, self.as_built = folded, as_built
+        self._input_limit = _OUTLIER * _largest(noisy)
+        self._first_conv: nn.Module | None = None
+        self._largest_read = 0.0  # by that layer, in the present call
+        convs = [part for part in folded.modules() if isinstance(part, NativeConv)]
+        hooks = {conv: conv.register_forward_pre_hook(self._note) for conv in convs}
+        folded(noisy.clone())
+        self._read_limit = _OUTLIER * self._largest_read
+        for conv, hook in hooks.items():
+            if conv is not self._first_conv:
+                hook.remove()
 
     def forward(self, x: Tensor) -> Tensor:
-        has_outlier = x.amax() > self.largest or x.amin() < -self.largest
-        logits: Tensor = self.as_built(x) if has_outlier else self.folded(x)
+        has_outlier = _largest(x) > self._input_limit
+        if not has_outlier:
+            self._largest_read = 0.0
+            logits: Tensor = self.folded(x.clone())  # some models overwrite their input
+            has_outlier = self._largest_read > self._read_limit
+        if has_outlier:
+            logits = self.as_built(x)
         return logits
+
+    def _note(self, conv: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        if self._first_conv is None:
+            self._first_conv = conv
+        if conv is self._first_conv:
+            self._largest_read = max(self._largest_read, _largest(inputs[0]))
+
+
+def _largest(x: Tensor) -> float:
+    return max(float(x.amax()), -float(x.amin()))
 
 
 def guarded_against_outliers(folded: nn.Module, as_built: nn.Module, noisy: Tensor) -> nn.Module:
     """Winograd's method spreads a huge value's rounding error to outputs that never read it."""
     if not any(isinstance(part, NativeConv) and part.suits_winograd for part in folded.modules()):
         return folded
-    return _WithoutOutliers(folded, as_built, _OUTLIER * float(noisy.abs().max()))
+    return _WithoutOutliers(folded, as_built, noisy)
 
 
 def refuse_if_too_large(module: nn.Module) -> None:

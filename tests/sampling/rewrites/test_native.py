@@ -58,7 +58,12 @@ def check_random_convolutions(count):
     pick = random.Random(0).choice
     for index in range(count):
         if index % 2:  # such as Winograd's method covers
-            inputs, kernel, stride, padding = pick([16, 32, 48, 64, 144]), (3, 3), 1, pick([0, 1, 1, 2, 5])
+            inputs, kernel, stride, padding = (
+                pick([16, 32, 48, 64, 144]),
+                (3, 3),
+                1,
+                pick([0, 1, 1, 2, 5]),
+            )
         else:
             inputs, kernel = pick([3, 24]), pick([(3, 3), (1, 1), (7, 7), (2, 5)])
             stride, padding = pick([1, 2, 3]), pick([0, 1, 2, (3, 0)])
@@ -191,6 +196,20 @@ def test_an_outlier_is_rounded_as_the_model_rounds_it():
     x[:, :, 3, 3] = -99_999
     assert gap(forward.folded(x), model(x)) > CLOSE
     assert gap(forward(x), model(x)) < CLOSE / 4
+
+
+def test_an_outlier_that_the_model_makes_of_a_small_input_changes_no_vote(always_native):
+    inverse = Function(lambda x: x.clamp_(min=1e-6).reciprocal_())
+    layers = nn.Conv2d(1, 16, 1), nn.Conv2d(16, 16, 3, padding=1), nn.Tanh(), nn.Flatten()
+    model = randomized(nn.Sequential(inverse, *layers, nn.Linear(16 * 64, 4)))
+    inputs = torch.rand(6, 1, 8, 8) + 1
+    inputs[1:, :, 3, 3] = 0
+    pieces, found = [Piece(index, 0, 0, 200) for index in range(6)], {}
+    for setting in ("off", "safe"):
+        sampler = Sampler(model, (1, 8, 8), batch_size=50, tuning=setting)
+        found[setting] = votes(sampler.sample(reader(inputs), Gaussian(0.1), 0, pieces, 10**9))
+    assert sampler.engine.name == NATIVE.name
+    assert found["safe"] == found["off"]
 
 
 def test_the_default_device_is_not_where_the_kernels_write():
