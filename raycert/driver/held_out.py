@@ -100,8 +100,10 @@ def _calibration_set(plan: Plan, training: Dataset | None) -> CalibrationSet:
     dataset, indices = open_dataset(plan.sweep.dataset), plan.examples["example"].to_numpy()
     others = _readable(dataset, np.setdiff1d(np.arange(dataset.size), indices))
     found = _without_copies(others, planned)
-    if len(indices) > 1:
-        found += islice(_readable(dataset, indices), max(0, enough - len(found)))
+    if len(indices) > 1 and len(found) < enough:
+        found += islice(_readable(dataset, indices), enough - len(found))
+        # In the order that calibrating again will give them, when none is planned any more.
+        found = list(_readable(dataset, np.array([index for index, _ in found], np.int64)))
     if not found:
         raise InputError("int8 needs examples to calibrate on: name some as 'train.dataset'")
     count = counted(len(found), "example")

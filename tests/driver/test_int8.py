@@ -243,6 +243,15 @@ def test_a_harmed_model_is_never_run_and_is_made_again(project, capsys, harm):
     assert (file.read_bytes(), project.last_attempt()["draws"]) == (content, 0)
 
 
+def test_a_lost_model_is_made_again_where_the_subset_gave_up_only_some_of_its_examples(tmp_path):
+    project = int8_project(tmp_path, 40, limit=38)
+    first = project.submit()
+    assert len(certified(first)) == 37
+    stored_model(project).unlink()
+    assert current_id(project.submit()) == current_id(first)
+    assert project.last_attempt()["draws"] == 0
+
+
 def test_two_calibrations_in_one_folder_keep_their_votes_apart(tmp_path):
     """As when two drivers write to an object store at once."""
     ours, theirs = int8_project(tmp_path / "a", limit=20), int8_project(tmp_path / "b", limit=60)
