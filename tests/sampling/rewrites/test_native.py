@@ -198,6 +198,20 @@ def test_an_outlier_is_rounded_as_the_model_rounds_it():
     assert gap(forward(x), model(x)) < CLOSE / 4
 
 
+def test_an_outlier_that_the_model_makes_of_a_small_input_changes_no_vote(always_native):
+    inverse = Function(lambda x: x.clamp_(min=1e-6).reciprocal_())
+    layers = nn.Conv2d(1, 16, 1), nn.Conv2d(16, 16, 3, padding=1), nn.Tanh(), nn.Flatten()
+    model = randomized(nn.Sequential(inverse, *layers, nn.Linear(16 * 64, 4)))
+    inputs = torch.rand(6, 1, 8, 8) + 1
+    inputs[1:, :, 3, 3] = 0
+    pieces, found = [Piece(index, 0, 0, 200) for index in range(6)], {}
+    for setting in ("off", "safe"):
+        sampler = Sampler(model, (1, 8, 8), batch_size=50, tuning=setting)
+        found[setting] = votes(sampler.sample(reader(inputs), Gaussian(0.1), 0, pieces, 10**9))
+    assert sampler.engine.name == NATIVE.name
+    assert found["safe"] == found["off"]
+
+
 def test_the_default_device_is_not_where_the_kernels_write():
     model, x = randomized(Residual()), torch.randn(2, 3, 8, 8)
     expected = model(x)
