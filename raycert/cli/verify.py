@@ -84,7 +84,7 @@ def _cell_lines(found: "Verification") -> Iterator[str]:
 
 def _coverage(found: list["Verification"]) -> str:
     covered = [cell.covered for cell in found if cell.covered]
-    stored = sum(cell.results.draws for cell in found)
+    stored = sum(cell.stored_draws for cell in found)
     same_noise = sum(each.same_noise for each in covered)
     fresh_noise = sum(each.fresh_noise for each in covered)
 

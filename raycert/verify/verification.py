@@ -32,6 +32,11 @@ class Verification:
     disagreements: list[str] = field(default_factory=list)
     obstacle: str | None = None  # why it cannot be told whether the rest agrees
 
+    @property
+    def stored_draws(self) -> int:
+        """`results.draws` would refuse votes that do not add up, which here are a finding."""
+        return int(self.results.votes["n"].to_numpy().sum())
+
 
 def verify(
     results: Results, sweep: Sweep, stages: int | None, seed: int | None
