@@ -145,8 +145,11 @@ class Tuner:
                 continue
             self._crashes.note(trial)
             self._try(rewrite, noisy, check, draws_ahead / self._rate)
-            noisy.sum().item()  # after some errors, a GPU refuses all work until the process ends
-            self._crashes.note(None)
+            self._come_through(noisy)
+
+    def _come_through(self, noisy: Tensor) -> None:
+        noisy.sum().item()  # after some errors, a GPU refuses all work until the process ends
+        self._crashes.note(None)
 
     def shrink(self) -> bool:
         """Halve the batch for good, if it can be halved, and tune again within that."""
@@ -163,9 +166,12 @@ class Tuner:
 
     def _settle_arithmetic(self, noisy: Tensor) -> None:
         """Fold where the cell says so or, if it is yet to say, wherever folding works."""
-        first = AS_BUILT
-        may_fold = self.arithmetic == "folded" or (not self.arithmetic and self._tuning != "off")
-        if may_fold and (folded := self._first_folded(noisy)):
+        first, folded = AS_BUILT, None
+        if self.arithmetic == "folded":
+            folded = self._first_folded(noisy)
+        elif not self.arithmetic and self._tuning != "off":
+            folded = self._first_folded_unless_it_crashed(noisy)
+        if folded:
             first, forward = folded
             self._first = first.name, forward
         elif self.arithmetic == "folded":
@@ -177,6 +183,17 @@ class Tuner:
         self._all = allowed(in_same_arithmetic(first, self._device), self._tuning) or [first]
         self._must_settle_arithmetic = False
         self._restart(self.engine.pace.batch_size)
+
+    def _first_folded_unless_it_crashed(self, noisy: Tensor) -> tuple[Rewrite, Forward] | None:
+        """All ways to fold are one trial, since later workers take the first that runs."""
+        trial = f"{Experience(self._module, self._device, *self._settings).key} folding"
+        if self._crashes.has_crashed(trial):
+            self._setback = "'folding' ended an earlier worker"
+            return None
+        self._crashes.note(trial)
+        folded = self._first_folded(noisy)
+        self._come_through(noisy)
+        return folded
 
     def _first_folded(self, noisy: Tensor) -> tuple[Rewrite, Forward] | None:
         for rewrite in FIRST_FOLDED.get(self._device.type, ()):

@@ -268,25 +268,42 @@ def test_a_cell_keeps_its_arithmetic_with_tuning_off(stored, expected):
     assert (sampler.arithmetic, sampler.engine.is_rewritten) == (expected, expected == "folded")
 
 
+class Noted(Crashes):
+    trial, crashed = None, ()
+
+    def has_crashed(self, trial):
+        return trial in self.crashed
+
+    def note(self, trial):
+        self.trial = trial
+
+
+def ends(x):
+    raise SystemExit
+
+
 def test_a_rewrite_that_ended_a_worker_is_left_out_by_the_next(bench):
-    class Noted(Crashes):
-        trial, crashed = None, ()
-
-        def has_crashed(self, trial):
-            return trial in self.crashed
-
-        def note(self, trial):
-            self.trial = trial
-
-    def ends(x):
-        raise SystemExit
-
     crashes = Noted()
     bench.offer(fatal=ends, quick=bench.costing(quick))
     with pytest.raises(SystemExit):
         bench.tuned(crashes=crashes)
     crashes.crashed = [crashes.trial]
     assert (bench.tuned(crashes=crashes).engine.name, crashes.trial) == ("quick", None)
+
+
+def test_a_reduced_precision_runs_as_built_once_folding_has_ended_a_worker(monkeypatch):
+    def tuned():
+        sampler = Sampler(randomized(Residual()), (3, 8, 8), precision="bfloat16", crashes=crashes)
+        sampler.tune(torch.rand(192), NOISE, 100)
+        return sampler
+
+    crashes = Noted()
+    assert (tuned().arithmetic, crashes.trial) == ("folded", None)
+    monkeypatch.setitem(tuning.FIRST_FOLDED, "cpu", [Rewrite("fatal", 0, lambda *_: ends)])
+    with pytest.raises(SystemExit):
+        tuned()
+    crashes.crashed = [crashes.trial]
+    assert tuned().arithmetic == "as_built"
 
 
 @pytest.mark.slow
