@@ -92,7 +92,7 @@ def _calibration_set(plan: Plan, training: Dataset | None) -> CalibrationSet:
         try:
             found = _of_training(plan, training, planned)
             if len(found) >= enough:
-                return _joined(found, f"{counted(len(found), 'training example')}")
+                return _joined(found, _as_training(found, planned))
             why = "the training data has too few examples that are not certified"
         except (InputError, OSError) as error:
             why = f"the training data cannot be used here ({error})"
@@ -129,6 +129,16 @@ def _of_training(plan: Plan, spec: Dataset, planned: set[str]) -> _Found:
         raise InputError("its inputs have another shape, or other bounds")
     readable = _readable(examples, spec.subset(examples.size))
     return _without_copies(((None, example) for _, example in readable), planned)
+
+
+def _as_training(found: _Found, planned: set[str]) -> str:
+    told = counted(len(found), "training example")
+    if equal := sum(example.digest in planned for _, example in found):
+        told += (
+            f", of which {equal} equal certified ones. As rows repeat in this data, they count as "
+            "other cases: make sure that 'train.dataset' holds no copy of the test set"
+        )
+    return told
 
 
 def _without_copies(candidates: Iterator[tuple[int | None, Example]], planned: set[str]) -> _Found:

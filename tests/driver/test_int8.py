@@ -158,6 +158,14 @@ def test_what_is_left_out_is_a_fair_sample_where_most_rows_repeat(tmp_path, has_
     assert certified(evaluated) == grown
 
 
+def test_training_rows_that_equal_certified_ones_are_reported(tmp_path, capsys):
+    project = int8_project(tmp_path, 40)
+    copied = np.r_[0, np.arange(40)]  # one twin, as if rows repeated by nature
+    np.savez(tmp_path / "train.npz", x=project.x[copied], y=project.y[copied])
+    project.submit(train={"dataset": {"path": "train.npz", "bounds": [-100, 100]}})
+    assert "41 training examples, of which 41 equal certified ones" in capsys.readouterr().err
+
+
 def test_training_data_that_is_the_dataset_under_other_labels_is_not_certified(tmp_path):
     project = int8_project(tmp_path, 40, y="y")
     np.savez(tmp_path / "data.npz", x=project.x, y=project.y, coarse=1 - project.y)
