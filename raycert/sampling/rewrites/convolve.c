@@ -6,7 +6,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-/* Sums are made in blocks of ROWS pixels by PANEL output channels, which fill the registers. */
+/* Sums are made in blocks of ROWS pixels by some panels of output channels, to fill the registers. */
+#define ROWS 6
 #define PANEL 16
 #ifndef LANES
 #if defined(__AVX512F__)
@@ -17,8 +18,9 @@
 #define LANES 4
 #endif
 #endif
-#define ROWS (LANES == 16 ? 12 : 6)
-#define VECTORS (PANEL / LANES)
+#define VECTORS (PANEL / LANES) /* in a panel */
+#define MOST_PANELS (LANES == 16 ? 4 : 1)
+#define MOST_VECTORS (MOST_PANELS * VECTORS)
 
 #define CACHED_FLOATS 65536 /* of inputs, to stay in a core's own cache while weights stream past */
 
@@ -46,20 +48,35 @@ typedef struct {
 #define PIN(sum)
 #endif
 
-/* Multiply ROWS patches by one panel of weights. A patch is `runs` runs of `length` values. */
-INLINE void multiply(const float *const patches[ROWS], count runs, count length, count run_step,
-                     const float *panel, int fetches_ahead, vector sums[ROWS][VECTORS]) {
+/* Call `step(panels, ...)` for the next panels of `left` channels. Its loops are unrolled for each
+ * number of panels, which is why that must be a constant.
+ */
+#define PANELS_FOR(left) MIN(MOST_PANELS, (left) >= 4 * PANEL ? 4 : (left) >= 2 * PANEL ? 2 : 1)
+#define WITH_CONSTANT(step, panels, ...)                                    \
+    (MOST_PANELS == 4 && (panels) == 4   ? step(MOST_PANELS, __VA_ARGS__)   \
+     : MOST_PANELS == 4 && (panels) == 2 ? step(2, __VA_ARGS__)             \
+                                         : step(1, __VA_ARGS__))
+
+typedef struct { count runs, length, run_step; } Patch; /* `runs` runs of `length` values */
+
+/* Multiply ROWS patches by panels of weights, `panel_step` apart. Meanwhile fetch those `ahead`. */
+INLINE void multiply(int panels, const float *const patches[ROWS], Patch patch,
+                     const float *weights, count panel_step, count ahead,
+                     vector sums[ROWS][MOST_VECTORS]) {
+    const int vectors = panels * VECTORS;
     UNROLLED for (int row = 0; row < ROWS; row++)
-        UNROLLED for (int v = 0; v < VECTORS; v++) sums[row][v] = (vector){0};
-    for (count run = 0; run < runs; run++) {
+        UNROLLED for (int v = 0; v < vectors; v++) sums[row][v] = (vector){0};
+    for (count run = 0; run < patch.runs; run++) {
+        count start = run * patch.run_step;
         _Pragma("GCC unroll 4")
-        for (count at = run * run_step; at < run * run_step + length; at++, panel += PANEL) {
-            vector weights[VECTORS];
-            if (fetches_ahead) __builtin_prefetch(panel + 64 * PANEL);
-            UNROLLED for (int v = 0; v < VECTORS; v++) weights[v] = ((const vector *)panel)[v];
+        for (count at = start; at < start + patch.length; at++, weights += PANEL) {
+            vector factors[MOST_VECTORS];
+            __builtin_prefetch(weights + ahead, 0, 2);
+            UNROLLED for (int v = 0; v < vectors; v++)
+                factors[v] = ((const vector *)(weights + v / VECTORS * panel_step))[v % VECTORS];
             UNROLLED for (int row = 0; row < ROWS; row++)
-                UNROLLED for (int v = 0; v < VECTORS; v++) {
-                    vector sum = sums[row][v] + patches[row][at] * weights[v];
+                UNROLLED for (int v = 0; v < vectors; v++) {
+                    vector sum = sums[row][v] + patches[row][at] * factors[v];
                     PIN(sum);
                     sums[row][v] = sum;
                 }
@@ -99,6 +116,35 @@ static count share_of(count total, count wanted, count threads) {
 
 #define MOST_PIXELS 192
 
+INLINE void direct_panels(int panels, const Layer *layer, const float *const *patches, count first,
+                          count pixels, count channel) {
+    Patch patch = {layer->kernel_height, layer->kernel_width * layer->inputs,
+                   layer->width * layer->inputs};
+    count panel_step = patch.runs * patch.length * PANEL;
+    const float *weights = layer->weights + channel / PANEL * panel_step;
+    for (count pixel = 0; pixel < pixels; pixel += ROWS) {
+        count corner = (first + pixel) * layer->outputs;
+        UNROLLED for (int row = 0; row < ROWS; row++)
+            UNROLLED for (int panel = 0; panel < panels; panel++) {
+                count at = corner + row * layer->outputs + channel + panel * PANEL;
+                __builtin_prefetch(layer->y + at, 1);
+                if (layer->residual) __builtin_prefetch(layer->residual + at);
+            }
+        vector sums[ROWS][MOST_VECTORS];
+        count next_panel = panels + pixel / ROWS % panels;
+        multiply(panels, patches + pixel, patch, weights, panel_step, next_panel * panel_step, sums);
+        UNROLLED for (int row = 0; row < ROWS; row++) {
+            if (pixel + row >= pixels) break;
+            UNROLLED for (int v = 0; v < panels * VECTORS; v++)
+                finish(layer, sums[row][v], corner + row * layer->outputs, channel + v * LANES);
+        }
+    }
+    for (count pixel = first; layer->gelu && pixel < first + pixels; pixel++) {
+        vector *y = (vector *)(layer->y + pixel * layer->outputs + channel);
+        UNROLLED for (int v = 0; v < panels * VECTORS; v++) y[v] = gelu(y[v]);
+    }
+}
+
 static void direct_share(const Layer layer, count first, count pixels) {
     const float *patches[2 * MOST_PIXELS];
     count column = first % layer.out_width, line = first / layer.out_width % layer.out_height;
@@ -111,24 +157,9 @@ static void direct_share(const Layer layer, count first, count pixels) {
     }
     for (count pixel = pixels; pixel % ROWS; pixel++) patches[pixel] = patches[0];
 
-    count length = layer.kernel_width * layer.inputs;
-    for (count channel = 0; channel < layer.outputs; channel += PANEL) {
-        const float *panel = layer.weights + channel * layer.kernel_height * length;
-        for (count pixel = 0; pixel < pixels; pixel += ROWS) {
-            vector sums[ROWS][VECTORS];
-            multiply(patches + pixel, layer.kernel_height, length, layer.width * layer.inputs,
-                     panel, 0, sums);
-            UNROLLED for (int row = 0; row < ROWS; row++) {
-                if (pixel + row >= pixels) break;
-                count at = (first + pixel + row) * layer.outputs;
-                UNROLLED for (int v = 0; v < VECTORS; v++)
-                    finish(&layer, sums[row][v], at, channel + v * LANES);
-            }
-        }
-        for (count pixel = first; layer.gelu && pixel < first + pixels; pixel++) {
-            vector *y = (vector *)(layer.y + pixel * layer.outputs + channel);
-            UNROLLED for (int v = 0; v < VECTORS; v++) y[v] = gelu(y[v]);
-        }
+    for (count channel = 0, panels; channel < layer.outputs; channel += panels * PANEL) {
+        panels = PANELS_FOR(layer.outputs - channel);
+        WITH_CONSTANT(direct_panels, panels, &layer, patches, first, pixels, channel);
     }
 }
 
@@ -232,6 +263,27 @@ static void tile_out(const Layer layer, Tile tile, const float *products, count 
 /* A little more than is needed, so that tiles do not compete for the same places in the cache. */
 #define PRODUCTS_OF_A_TILE ((POINTS + 1) * PANEL)
 
+/* From [POINTS][tiles][inputs], the points being `step` apart, to [panels][tiles][POINTS][PANEL]. */
+INLINE void multiply_at_points(int panels, const float *at_points, count step, count tiles,
+                               count inputs, const float *weights, float *products) {
+    count panel_step = POINTS * inputs * PANEL;
+    for (int point = 0; point < POINTS; point++, weights += inputs * PANEL) {
+        for (count tile = 0; tile < tiles; tile += ROWS) {
+            const float *patches[ROWS];
+            UNROLLED for (int row = 0; row < ROWS; row++)
+                patches[row] = at_points + point * step + (tile + row) * inputs;
+            vector sums[ROWS][MOST_VECTORS];
+            count next_point = inputs * PANEL + tile / ROWS % panels * panel_step;
+            multiply(panels, patches, (Patch){1, inputs, 0}, weights, panel_step, next_point, sums);
+            UNROLLED for (int row = 0; row < ROWS; row++)
+                UNROLLED for (int v = 0; v < panels * VECTORS; v++) {
+                    float *to = products + (v / VECTORS * tiles + tile + row) * PRODUCTS_OF_A_TILE;
+                    ((vector *)(to + point * PANEL))[v % VECTORS] = sums[row][v];
+                }
+        }
+    }
+}
+
 static void winograd_share(const Layer layer, count first, count tiles, const float *zeros,
                            float *at_points, count step, float *products) {
     Tile places[2 * MOST_TILES];
@@ -239,22 +291,16 @@ static void winograd_share(const Layer layer, count first, count tiles, const fl
         places[tile] = tile_at(&layer, first + tile);
         tile_in(layer, places[tile], zeros, at_points + tile * layer.inputs, step);
     }
-    const float *panel = layer.weights;
-    for (count channel = 0; channel < layer.outputs; channel += PANEL) {
-        for (int point = 0; point < POINTS; point++, panel += layer.inputs * PANEL) {
-            for (count tile = 0; tile < tiles; tile += ROWS) {
-                const float *patches[ROWS];
-                vector sums[ROWS][VECTORS];
-                UNROLLED for (int row = 0; row < ROWS; row++)
-                    patches[row] = at_points + point * step + (tile + row) * layer.inputs;
-                multiply(patches, 1, layer.inputs, 0, panel, 1, sums);
-                float *to = products + tile * PRODUCTS_OF_A_TILE + point * PANEL;
-                UNROLLED for (int row = 0; row < ROWS; row++, to += PRODUCTS_OF_A_TILE)
-                    UNROLLED for (int v = 0; v < VECTORS; v++) ((vector *)to)[v] = sums[row][v];
-            }
-        }
+    count padded = (tiles + ROWS - 1) / ROWS * ROWS;
+    for (count channel = 0, panels; channel < layer.outputs; channel += panels * PANEL) {
+        panels = PANELS_FOR(layer.outputs - channel);
+        const float *weights = layer.weights + channel * POINTS * layer.inputs;
+        WITH_CONSTANT(multiply_at_points, panels, at_points, step, padded, layer.inputs, weights,
+                      products);
         for (count tile = 0; tile < tiles; tile++)
-            tile_out(layer, places[tile], products + tile * PRODUCTS_OF_A_TILE, channel);
+            for (count panel = 0; panel < panels; panel++)
+                tile_out(layer, places[tile], products + (panel * padded + tile) * PRODUCTS_OF_A_TILE,
+                         channel + panel * PANEL);
     }
 }
 
@@ -267,7 +313,7 @@ int winograd(const Layer *layer) {
     count wanted = MIN(MOST_TILES, MAX(ROWS, layer->inputs * 3 / 8));
     count share = share_of(tiles, wanted, layer->threads);
     count step = share * layer->inputs + PANEL;
-    count floats = layer->inputs + POINTS * step + share * PRODUCTS_OF_A_TILE;
+    count floats = layer->inputs + POINTS * step + MOST_PANELS * share * PRODUCTS_OF_A_TILE;
     int failed = 0;
 #pragma omp parallel num_threads(layer->threads) reduction(| : failed)
     {
