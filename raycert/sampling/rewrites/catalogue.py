@@ -64,7 +64,8 @@ def _onednn(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
 
 def _native(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
     native.refuse_if_too_large(module)
-    folded = _with_layers(module, Layers(native.NativeConv, native.NativeLinear), dtype)
+    layers = Layers(native.NativeConv, native.NativeLinear, native.attention)
+    folded = _with_layers(module, layers, dtype)
     if is_known_transformer(module):
         skip_unused_tokens(folded, noisy)
     return native.guarded_against_outliers(folded, module, noisy)

@@ -1,4 +1,4 @@
-"""`convolve.c`, compiled for the processor that it is to run on, and the call into it."""
+"""The C in `kernels`, compiled for the processor that it is to run on, and the calls into it."""
 
 import ctypes
 import os
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from raycert.sampling.rewrites.layers import Activation
 
-# These are as in convolve.c.
+# These are as in the C.
 PANEL = 16
 NEAR, FAR = 0.625, 1.5
 _ADDRESSES = "x weights bias residual y"
@@ -22,6 +22,7 @@ _COUNTS = (
     "images height width inputs out_height out_width outputs "
     "kernel_height kernel_width stride padding relu gelu threads"
 )
+_ATTENTION_COUNTS = "images heads queries keys width threads"
 
 _FLAGS = ("-O2", "-march=native", "-ffp-contract=fast", "-fopenmp", "-shared", "-fPIC")
 
@@ -37,16 +38,28 @@ class _Layer(ctypes.Structure):
     )
 
 
+class _Heads(ctypes.Structure):
+    _fields_ = (("values", ctypes.c_void_p), ("steps", ctypes.c_int64 * 3))
+
+
+class _Attention(ctypes.Structure):
+    _fields_ = (
+        *((name, _Heads) for name in ("query", "key", "value", "y")),
+        *((name, ctypes.c_int64) for name in _ATTENTION_COUNTS.split()),
+        ("scale", ctypes.c_float),
+    )
+
+
 @cache
 def library(*flags: str) -> ctypes.CDLL:
     command = shlex.split(os.environ.get("CC", "")) or ["cc"]
     if not shutil.which(command[0]):
         raise NoCompiler(f"the worker has no C compiler '{command[0]}': install gcc")
-    source = Path(__file__).with_name("convolve.c")
+    sources = [Path(__file__).with_name("kernels") / name for name in ("convolve.c", "attend.c")]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        binary = Path(folder, "convolve.so")
+        binary = Path(folder, "kernels.so")
         ended = subprocess.run(
-            [*command, *_FLAGS, *flags, source, "-o", binary],
+            [*command, *_FLAGS, *flags, *sources, "-o", binary],
             capture_output=True,
             text=True,
             errors="replace",
@@ -72,4 +85,12 @@ def run(
     addresses = (None if tensor is None else tensor.data_ptr() for tensor in tensors)
     options = activation == "relu", activation == "gelu", torch.get_num_threads()
     if library()[kernel](ctypes.byref(_Layer(*addresses, *sizes, *options))):
+        raise MemoryError
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, y: Tensor, scale: float) -> None:
+    """Each is (images, heads, tokens, width), and dense in its width. Nothing checks them."""
+    tensors = (_Heads(each.data_ptr(), each.stride()[:3]) for each in (query, key, value, y))
+    sizes = *query.shape[:3], *key.shape[2:], torch.get_num_threads()
+    if library().attend(ctypes.byref(_Attention(*tensors, *sizes, scale))):
         raise MemoryError

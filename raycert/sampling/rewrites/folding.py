@@ -1,6 +1,7 @@
 """Find each chain of layers that can run as one, such as convolution, batch norm, sum and ReLU."""
 
 import operator
+from collections.abc import Callable
 from copy import deepcopy
 from typing import NamedTuple, TypeVar
 
@@ -31,6 +32,7 @@ class Layers(NamedTuple):
     # With this, layers outside any graph are replaced too. Stored runs of a reduced precision have
     # their arithmetic from rewrites without it, so those must stay without it.
     linear: type[FoldedLinear] | None = None
+    attention: Callable[..., torch.Tensor] | None = None
 
     @property
     def replaced(self) -> tuple[type[nn.Module], ...]:
@@ -61,11 +63,7 @@ def _fold_parts(module: nn.Module, layers: Layers, dtype: torch.dtype) -> nn.Mod
             traced.graph.erase_node(node)
     if any(_writes_through_reshape(node) for node in traced.graph.nodes):
         raise LookupError("it overwrites a tensor through a reshaped view of it")
-    for node in list(traced.graph.nodes):
-        if (conv := _called(node, nn.Conv2d)) and _has_plain_padding(conv):
-            _fold_convolution(traced, node, conv, layers.conv, dtype)
-        elif layers.linear and (linear := _called(node, nn.Linear)):
-            _fold_linear(traced, node, linear, layers.linear)
+    _replace_layers(traced, layers, dtype)
     _reorder_before_views(traced)
     _mark_owned_residuals(traced, layers.conv)
     traced.delete_all_unused_submodules()
@@ -73,6 +71,16 @@ def _fold_parts(module: nn.Module, layers: Layers, dtype: torch.dtype) -> nn.Mod
     # Each graph has a class of its own, whose call prints a traceback before it raises.
     type(traced).__call__ = nn.Module.__call__  # type: ignore[method-assign]
     return traced.eval()
+
+
+def _replace_layers(traced: fx.GraphModule, layers: Layers, dtype: torch.dtype) -> None:
+    for node in list(traced.graph.nodes):
+        if (conv := _called(node, nn.Conv2d)) and _has_plain_padding(conv):
+            _fold_convolution(traced, node, conv, layers.conv, dtype)
+        elif layers.linear and (linear := _called(node, nn.Linear)):
+            _fold_linear(traced, node, linear, layers.linear)
+        elif layers.attention and _is(node, (functional.scaled_dot_product_attention,)):
+            node.target = layers.attention
 
 
 def _replace_forward(module: nn.Module, layers: Layers, dtype: torch.dtype) -> None:

@@ -5,6 +5,7 @@ The kernels trust the sizes that they are given, so each layer first makes sure 
 
 import os
 from functools import cached_property
+from typing import Any
 
 import psutil
 import torch
@@ -93,6 +94,32 @@ class NativeLinear(FoldedLinear):
     @cached_property
     def _panels(self) -> Tensor:
         return compiled.in_panels(self.weight[:, :, None, None])
+
+
+def attention(*tensors: Any, **options: Any) -> Tensor:
+    """Takes the place of torch's `scaled_dot_product_attention`."""
+    scale = options.get("scale")
+    others = (option for name, option in options.items() if name != "scale")
+    is_unmasked = all(isinstance(option, float | int | None) and not option for option in others)
+    if not (len(tensors) == 3 and is_unmasked and _suit_attention(*tensors)):
+        return functional.scaled_dot_product_attention(*tensors, **options)
+    query, key, value = tensors
+    images, heads, queries, width = query.shape
+    # In this order the heads can be joined without a copy.
+    y = query.new_empty(images, queries, heads, width).transpose(1, 2)
+    compiled.attend(query, key, value, y, width**-0.5 if scale is None else float(scale))
+    return y
+
+
+def _suit_attention(query: Tensor, key: Tensor, value: Tensor) -> bool:
+    tensors = query, key, value
+    return (
+        all(each is not None and _are_plain(each) for each in tensors)
+        and all(each.ndim == 4 and each.numel() > 0 and each.stride(3) == 1 for each in tensors)
+        and key.shape == value.shape
+        and (query.shape[:2], query.shape[3]) == (key.shape[:2], key.shape[3])
+        and query.shape[3] % PANEL == 0
+    )
 
 
 class _WithoutOutliers(nn.Module):

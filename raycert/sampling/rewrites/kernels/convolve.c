@@ -1,37 +1,10 @@
 /* Float32 convolutions for the CPU, with bias, residual and activation in one pass over memory.
  *
- * Tensors are dense, with the channels last. A NaN that goes in comes out. The vectors are those of
- * GCC and Clang, so this one text suits whichever processor compiles it. `compiled.py` calls it.
+ * Tensors are dense, with the channels last. A NaN that goes in comes out. `compiled.py` calls it.
  */
-#include <stdint.h>
-#include <stdlib.h>
-
-/* Sums are made in blocks of ROWS pixels by some panels of output channels, to fill the registers. */
-#define ROWS 6
-#define PANEL 16
-#ifndef LANES
-#if defined(__AVX512F__)
-#define LANES 16
-#elif defined(__AVX__)
-#define LANES 8
-#else
-#define LANES 4
-#endif
-#endif
-#define VECTORS (PANEL / LANES) /* in a panel */
-#define MOST_PANELS (LANES == 16 ? 4 : 1)
-#define MOST_VECTORS (MOST_PANELS * VECTORS)
+#include "multiply.h"
 
 #define CACHED_FLOATS 65536 /* of inputs, to stay in a core's own cache while weights stream past */
-
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 12")
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
-
-typedef int64_t count;
-typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-typedef int32_t mask __attribute__((vector_size(4 * LANES)));
 
 typedef struct {
     const float *x, *weights, *bias, *residual; /* the last may be null, or the same as `y` */
@@ -40,49 +13,6 @@ typedef struct {
     count out_height, out_width, outputs;
     count kernel_height, kernel_width, stride, padding, relu, gelu, threads;
 } Layer;
-
-/* Keeps a sum in its register. Without this, GCC reorders the steps until they no longer fit. */
-#if defined(__AVX512F__) || (defined(__AVX__) && LANES < 16)
-#define PIN(sum) __asm__ volatile("" : "+v"(sum))
-#else
-#define PIN(sum)
-#endif
-
-/* Call `step(panels, ...)` for the next panels of `left` channels. Its loops are unrolled for each
- * number of panels, which is why that must be a constant.
- */
-#define PANELS_FOR(left) MIN(MOST_PANELS, (left) >= 4 * PANEL ? 4 : (left) >= 2 * PANEL ? 2 : 1)
-#define WITH_CONSTANT(step, panels, ...)                                    \
-    (MOST_PANELS == 4 && (panels) == 4   ? step(MOST_PANELS, __VA_ARGS__)   \
-     : MOST_PANELS == 4 && (panels) == 2 ? step(2, __VA_ARGS__)             \
-                                         : step(1, __VA_ARGS__))
-
-typedef struct { count runs, length, run_step; } Patch; /* `runs` runs of `length` values */
-
-/* Multiply ROWS patches by panels of weights, `panel_step` apart. Meanwhile fetch those `ahead`. */
-INLINE void multiply(int panels, const float *const patches[ROWS], Patch patch,
-                     const float *weights, count panel_step, count ahead,
-                     vector sums[ROWS][MOST_VECTORS]) {
-    const int vectors = panels * VECTORS;
-    UNROLLED for (int row = 0; row < ROWS; row++)
-        UNROLLED for (int v = 0; v < vectors; v++) sums[row][v] = (vector){0};
-    for (count run = 0; run < patch.runs; run++) {
-        count start = run * patch.run_step;
-        _Pragma("GCC unroll 4")
-        for (count at = start; at < start + patch.length; at++, weights += PANEL) {
-            vector factors[MOST_VECTORS];
-            __builtin_prefetch(weights + ahead, 0, 2);
-            UNROLLED for (int v = 0; v < vectors; v++)
-                factors[v] = ((const vector *)(weights + v / VECTORS * panel_step))[v % VECTORS];
-            UNROLLED for (int row = 0; row < ROWS; row++)
-                UNROLLED for (int v = 0; v < vectors; v++) {
-                    vector sum = sums[row][v] + patches[row][at] * factors[v];
-                    PIN(sum);
-                    sums[row][v] = sum;
-                }
-        }
-    }
-}
 
 INLINE vector relu(vector x) {
     return (vector)((mask)x & ~(x < 0)); /* NaN is not below zero */
@@ -318,7 +248,7 @@ int winograd(const Layer *layer) {
 #pragma omp parallel num_threads(layer->threads) reduction(| : failed)
     {
         float *room = calloc(floats + PANEL, sizeof(float));
-        float *zeros = (float *)(((uintptr_t)room + 63) / 64 * 64);
+        float *zeros = aligned(room);
         float *at_points = zeros + layer->inputs, *products = at_points + POINTS * step;
         failed = !room;
 #pragma omp for
