@@ -22,6 +22,7 @@ from raycert.sampling.torch_state import (
     HALF_TYPES,
     computing_in,
     is_out_of_memory,
+    keep_freed_memory,
     seeded,
 )
 from raycert.sampling.tuning import Engine, Tuner
@@ -62,6 +63,8 @@ class Sampler:
         self.device = torch.empty(0, device=device).device  # with the GPU's index filled in
         on_gpu = self.device.type == "cuda"
         self.device_name = torch.cuda.get_device_name(self.device) if on_gpu else self.device.type
+        if not on_gpu:
+            keep_freed_memory()
         self.shape = tuple(shape)
         self.dim = math.prod(shape)
         self.precision = precision

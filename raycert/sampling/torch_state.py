@@ -107,3 +107,11 @@ def chosen_device(gpus_per_worker: float | None) -> torch.device:
     """A GPU if there is one, unless the sweep asks for none."""
     on_gpu = gpus_per_worker != 0 and torch.cuda.is_available()
     return torch.empty(0, device="cuda" if on_gpu else "cpu").device  # with the GPU's index
+
+
+def keep_freed_memory() -> None:
+    """Spare each pass the page faults of getting its memory from the system again.
+
+    glibc keeps twice as much as the largest block, up to 32 MiB, that it has had to give back.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
