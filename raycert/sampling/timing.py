@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import torch
@@ -14,12 +15,20 @@ from raycert.sampling.rewrites.catalogue import Forward
 GAIN = 1.02  # a smaller one is noise
 HOPELESS = 0.7  # of the best rate
 
+_CLEAR_GAIN = 1.15
+_LONG_PASS = 0.5  # seconds
+_ROUNDS = 3
 _SCHEDULING = Path("/proc/thread-self/schedstat")
 
 
 class Pace(NamedTuple):
     batch_size: int
     draws_per_second: float
+
+    @property
+    def seconds(self) -> float:
+        """Of one pass."""
+        return self.batch_size / self.draws_per_second if self.draws_per_second else math.inf
 
 
 def clock(device: torch.device) -> float:
@@ -49,22 +58,38 @@ def rate_of(forward: Forward, batch: Tensor, seconds: float) -> float:
     return len(batch) / min(passes)
 
 
-def climb(pace_at: Callable[[int], Pace], start: Pace, largest: int, seconds: float) -> Pace:
+def in_turns(noisy: Tensor, *rivals: tuple[Forward, int]) -> list[float]:
+    """The median rate of each at its batch size, timed so that a busy moment slows all alike."""
+    batches = [(forward, tiled(noisy, size)) for forward, size in rivals]
+    rounds = [[rate_of(*each, 0) for each in batches] for _ in range(_ROUNDS)]
+    last = median(rates[-1] for rates in rounds)
+    return [last * median(rates[at] / rates[-1] for rates in rounds) for at in range(len(rivals))]
+
+
+def seconds_in_turns(*paces: Pace) -> float:
+    return 2 * _ROUNDS * sum(pace.seconds for pace in paces)
+
+
+def climb(
+    pace_at: Callable[[int], Pace], start: Pace, largest: int, seconds: float, device: torch.device
+) -> Pace:
     """Double the batch, or failing that halve it, for as long as that gains and time remains."""
     best, deadline = start, time.perf_counter() + seconds
     # On a busy machine the best of many short passes flatters a small batch. So a larger one needs
     # less of a gain, and one bad timing does not end the way up.
-    for factor, gain, patience in ((2, GAIN, 2), (0.5, 1.15, 1)):
+    for factor, gain, patience in ((2, GAIN, 2), (0.5, _CLEAR_GAIN, 1)):
         size, misses = start.batch_size, 0
         while 2 <= size * factor <= largest and time.perf_counter() < deadline:
             size = int(size * factor)
             pace = pace_at(size)
-            if pace.draws_per_second > gain * best.draws_per_second:
+            # A long pass has no overhead left to share, so a small gain is the machine's drift.
+            is_long = device.type == "cpu" and pace.seconds > _LONG_PASS
+            if pace.draws_per_second > (_CLEAR_GAIN if is_long else gain) * best.draws_per_second:
                 best, misses = pace, 0
                 continue
             misses += 1
             is_hopeless = pace.draws_per_second < HOPELESS * best.draws_per_second
-            if is_hopeless or misses == patience:
+            if is_hopeless or is_long or misses == patience:
                 break
         if best != start:
             break

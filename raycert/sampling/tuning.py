@@ -25,7 +25,16 @@ from raycert.sampling.rewrites.catalogue import (
 )
 from raycert.sampling.rewrites.check import Check
 from raycert.sampling.rewrites.compiled import NoCompiler
-from raycert.sampling.timing import GAIN, HOPELESS, Pace, climb, rate_of, tiled
+from raycert.sampling.timing import (
+    GAIN,
+    HOPELESS,
+    Pace,
+    climb,
+    in_turns,
+    rate_of,
+    seconds_in_turns,
+    tiled,
+)
 from raycert.sampling.torch_state import HALF_TYPES, is_out_of_memory
 from raycert.sweep.model import Arithmetic, Precision
 from raycert.sweep.sweep import Tuning
@@ -232,18 +241,18 @@ class Tuner:
                     pace = Pace(size, known.gain * self._untuned_rate)
                 else:
                     pace = self._measure(rewrite, bind, noisy, seconds_ahead)
+                    if self._needs_rematch(pace, seconds_ahead):
+                        pace = self._rematch(bind, pace.batch_size, noisy)
                     self._learn(rewrite, pace)
                 log.debug("%s: %s", rewrite.name, pace)
                 if pace.draws_per_second <= GAIN * self._rate:
                     return
                 engine = Engine(rewrite.name, bind(tiled(noisy, pace.batch_size)), pace)
                 passes = check.passes if engine.is_rewritten else check.agrees
-                if not passes(engine.forward, pace.batch_size):
-                    self._set_back(rewrite, "gave other logits than the model")
-                elif known or self._wins_rematch(engine, noisy):
+                if passes(engine.forward, pace.batch_size):
                     self.engine = engine
                 else:
-                    self._learn(rewrite, Pace(pace.batch_size, 0.0))
+                    self._set_back(rewrite, "gave other logits than the model")
         except NoCompiler as error:
             self._advice = f"compiled kernels would probably run this model faster, but {error}"
         except Exception as error:  # tracers and compilers refuse a model in any number of ways
@@ -268,13 +277,21 @@ class Tuner:
         if rewrite is not AS_BUILT:
             self._setback = self._setback or f"'{rewrite.name}' {how}"
 
-    def _wins_rematch(self, engine: Engine, noisy: Tensor) -> bool:
-        """Time both in turns, unless the lead is too wide to come from a busy moment."""
-        if engine.pace.draws_per_second > 2 * self._rate:
-            return True
-        rivals = [(one.forward, tiled(noisy, one.pace.batch_size)) for one in (engine, self.engine)]
-        rounds = [[rate_of(*rival, 0) for rival in rivals] for _ in range(3)]
-        return sum(new > GAIN * old for new, old in rounds) >= 2
+    def _needs_rematch(self, pace: Pace, seconds_ahead: float) -> bool:
+        """Whether a lead may have come from a busy moment, or a loss that it pays to doubt."""
+        lead = pace.draws_per_second / self._rate
+        if lead > GAIN:
+            return lead <= 2
+        is_affordable = seconds_in_turns(pace, self.engine.pace) < _SEARCH_SHARE * seconds_ahead
+        return lead > HOPELESS and is_affordable
+
+    def _rematch(self, bind: Callable[[Tensor], Forward], size: int, noisy: Tensor) -> Pace:
+        """The challenger's pace. The present engine's is brought up to date with it."""
+        present = self.engine.forward, self.engine.pace.batch_size
+        new, old = in_turns(noisy, (bind(tiled(noisy, size)), size), present)
+        self._untuned_rate *= old / self._rate  # so that the gains on record still hold
+        self.engine = replace(self.engine, pace=self.engine.pace._replace(draws_per_second=old))
+        return Pace(size, new)
 
     def _measure(
         self,
@@ -296,4 +313,4 @@ class Tuner:
         is_hopeless = 0 < start.draws_per_second < HOPELESS * self._rate
         if is_hopeless or not (self._searches and rewrite.any_batch_size):
             return start
-        return climb(pace_at, start, self._largest, _SEARCH_SHARE * seconds_ahead)
+        return climb(pace_at, start, self._largest, _SEARCH_SHARE * seconds_ahead, self._device)

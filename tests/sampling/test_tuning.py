@@ -86,6 +86,19 @@ def test_a_busy_moment_does_not_hand_the_win_to_a_slower_rewrite(bench):
     assert bench.tuned().engine.name == "quick"
 
 
+def test_a_busy_moment_does_not_cost_a_faster_rewrite_its_win(bench):
+    slowing = iter([2.4, 2.4])
+    bench.offer(quick=bench.costing(lambda rows: quick(rows) * next(slowing, 1)))
+    for _ in ("timed", "remembered"):
+        engine = bench.tuned(batch_size=256).engine
+        assert (engine.name, engine.pace.draws_per_second) == ("quick", pytest.approx(2000))
+
+
+def test_a_machine_that_grows_faster_does_not_grow_a_long_batch(bench):
+    bench.offer(quick=bench.costing(lambda rows: quick(rows) * 0.95 ** np.log2(rows)))
+    assert bench.tuned().engine.pace.batch_size == 1024  # the last to take under half a second
+
+
 @pytest.mark.parametrize(
     "fault",
     [
