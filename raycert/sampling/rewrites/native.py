@@ -106,7 +106,7 @@ def attention(*tensors: Any, **options: Any) -> Tensor:
     query, key, value = tensors
     images, heads, queries, width = query.shape
     # In this order the heads can be joined without a copy.
-    y = query.new_empty(images, queries, heads, width).transpose(1, 2)
+    y: Tensor = query.new_empty(images, queries, heads, width).transpose(1, 2)
     compiled.attend(query, key, value, y, width**-0.5 if scale is None else float(scale))
     return y
 
