@@ -218,8 +218,9 @@ class Tuner:
             if self.arithmetic == "folded":
                 return rewrite, forward  # it was checked when it was chosen
             check = Check(self._module, noisy)
-            if check.can_tell and check.passes(forward, len(noisy)):
-                return rewrite, forward
+            # If it fails, no other may be chosen: later workers would take this one all the same.
+            is_right = check.can_tell and check.passes(forward, len(noisy))
+            return (rewrite, forward) if is_right else None
         return None
 
     @property

@@ -319,6 +319,19 @@ def test_a_reduced_precision_runs_as_built_once_folding_has_ended_a_worker(monke
     assert tuned().arithmetic == "as_built"
 
 
+def test_later_workers_never_fold_in_a_way_that_failed_the_check(monkeypatch):
+    def tuned(arithmetic):
+        sampler = Sampler(model, (3, 8, 8), precision="bfloat16", arithmetic=arithmetic)
+        sampler.tune(torch.rand(192), NOISE, 100)
+        return sampler
+
+    model = randomized(Residual())
+    faulty = Rewrite("faulty", 0, lambda module, *_: lambda x: -module(x))
+    monkeypatch.setitem(tuning.FIRST_FOLDED, "cpu", [faulty, *tuning.FIRST_FOLDED["cpu"]])
+    first = tuned(None)
+    assert tuned(first.arithmetic).engine.name == first.engine.name != "faulty"
+
+
 @pytest.mark.slow
 def test_tuning_and_threads_change_no_vote_on_the_cpu(monkeypatch):
     monkeypatch.setattr(tuning, "GAIN", 0)  # every rewrite is kept
