@@ -25,6 +25,9 @@ from tests.sampling.toys import Function, Residual, randomized, reader, votes
 
 pytestmark = pytest.mark.usefixtures("compiler")
 
+# With AVX-512, outputs are taken 64, 32 or 16 at a time. These need each after each.
+WIDTHS = [16, 48, 80, 112, 176]
+
 
 @pytest.fixture(autouse=True)
 def seeded_inference():
@@ -67,7 +70,7 @@ def check_random_convolutions(count):
         else:
             inputs, kernel = pick([3, 24]), pick([(3, 3), (1, 1), (7, 7), (2, 5)])
             stride, padding = pick([1, 2, 3]), pick([0, 1, 2, (3, 0)])
-        conv = randomized(nn.Conv2d(inputs, pick([16, 48]), kernel, stride, padding))
+        conv = randomized(nn.Conv2d(inputs, pick(WIDTHS), kernel, stride, padding))
         x = torch.randn(pick([1, 2, 7]), inputs, *(side + pick(range(12)) for side in kernel))
         layer = NativeConv(conv, None, pick([True, False]), torch.float32)
         layer.owns_residual = pick([True, False])
@@ -91,9 +94,9 @@ def test_convolutions_with_the_vectors_of_other_processors(lanes, monkeypatch):
 @pytest.mark.parametrize("activation", [None, "relu", "gelu"])
 @pytest.mark.parametrize("shape", [(5,), (1, 40), (203, 7), (2, 3, 50, 130)], ids=str)
 def test_linear_layers(shape, activation, threads, calls):
-    linear = randomized(nn.Linear(shape[-1], 48))
+    linear = randomized(nn.Linear(shape[-1], 112))
     x = torch.randn(*shape, 2)[..., 0]  # not dense
-    residual = torch.randn(*shape[:-1], 48)
+    residual = torch.randn(*shape[:-1], 112)
     got = NativeLinear(linear, activation)(x, residual)
     expected = linear.double()(x.double()) + residual
     assert_close(got, getattr(functional, activation)(expected) if activation else expected)
