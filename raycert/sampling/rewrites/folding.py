@@ -20,9 +20,6 @@ _RELUS = (functional.relu, torch.relu, torch.relu_, "relu", "relu_")
 # What shortcuts are made of. None of it writes to its input.
 _READERS = (operator.getitem, operator.floordiv, functional.pad, "size")
 _READING_LAYERS = (nn.Conv2d, nn.BatchNorm2d, nn.AvgPool2d)
-# These give a view or a copy, as the order in memory has it.
-_RESHAPES = ("view", "reshape", "flatten", "contiguous", torch.reshape, torch.flatten)
-_VIEWS = (operator.getitem, "permute", "transpose", "squeeze", "unsqueeze")
 
 
 class Layers(NamedTuple):
@@ -61,8 +58,6 @@ def _fold_parts(module: nn.Module, layers: Layers, dtype: torch.dtype) -> nn.Mod
         if _called(node, nn.Identity) or _called(node, nn.Dropout):
             node.replace_all_uses_with(node.all_input_nodes[0])
             traced.graph.erase_node(node)
-    if any(_writes_through_reshape(node) for node in traced.graph.nodes):
-        raise LookupError("it overwrites a tensor through a reshaped view of it")
     _replace_layers(traced, layers, dtype)
     _reorder_before_views(traced)
     _mark_owned_residuals(traced, layers.conv)
@@ -160,29 +155,6 @@ def _reorder_before_views(traced: fx.GraphModule) -> None:
     for node in traced.graph.find_nodes(op="call_method", target="view"):
         with traced.graph.inserting_before(node):
             node.update_arg(0, traced.graph.call_method("contiguous", node.args[:1]))
-
-
-def _writes_through_reshape(node: fx.Node) -> bool:
-    """With the channels last it would write to a copy. A check misses a clamp that seldom acts."""
-    source, is_reshaped = _overwritten(node), False
-    while source is not None:
-        is_read_later = any(user > node and not _is(user, ("size",)) for user in source.users)
-        if is_reshaped and is_read_later:
-            return True
-        is_reshaped |= bool(_is(source, _RESHAPES) or _called(source, nn.Flatten))
-        is_view = _is(source, _RESHAPES + _VIEWS) or _called(source, nn.Flatten)
-        source = source.all_input_nodes[0] if is_view else _overwritten(source)
-    return False
-
-
-def _overwritten(node: fx.Node) -> fx.Node | None:
-    if node.op == "call_module" and node.graph.owning_module is not None:
-        module = node.graph.owning_module.get_submodule(str(node.target))
-        is_in_place = getattr(module, "inplace", False)
-    else:
-        name = str(getattr(node.target, "__name__", node.target))
-        is_in_place = name.endswith("_") or node.kwargs.get("inplace") or node.target is augmented
-    return next(iter(node.all_input_nodes), None) if is_in_place else None
 
 
 def _mark_owned_residuals(traced: fx.GraphModule, layer: type[FoldedConv]) -> None:

@@ -106,6 +106,30 @@ def test_other_calls_are_left_to_torch(call, calls):
     assert not calls
 
 
+def test_a_write_through_a_reshape_of_the_result_is_refused():
+    class Attending(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embed = nn.Linear(8, 16)
+
+        def forward(self, x):
+            return functional.scaled_dot_product_attention(*[self.embed(x)] * 3)
+
+    class Clamping(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.attending = Attending()
+
+        def forward(self, x):
+            y = self.attending(x)
+            y.reshape(len(y), -1).clamp_(max=20)  # `len` cannot be traced
+            return y.flatten(1)
+
+    model, x = randomized(Clamping()), torch.randn(4, 2, 7, 8)
+    with pytest.raises(LookupError, match="reshaped view"):
+        NATIVE.build(model, torch.float32, x)
+
+
 def test_a_traced_model_attends_in_the_kernel(calls):
     class Attending(nn.Module):
         def __init__(self):

@@ -176,31 +176,6 @@ def test_a_model_that_flattens_with_view_is_folded(folded):
     assert kinds[layer] == 1
 
 
-@pytest.mark.parametrize(
-    "write",
-    [
-        lambda y: y.view(y.size(0), -1).clamp_(max=99),
-        lambda y: torch.clamp_(y.relu_().flatten(1)[:, :5], max=99),
-        lambda y: nn.functional.relu6(y.permute(0, 2, 3, 1).contiguous(), inplace=True),
-    ],
-    ids=["view", "part of it", "copy"],
-)
-def test_a_write_that_depends_on_the_order_in_memory_is_not_folded(write):
-    def wiring(m, x):
-        y = m.a(x)
-        write(y)
-        return y
-
-    with pytest.raises(LookupError, match="reshaped view"):
-        fold(Wired(wiring).eval(), Layers(layers.FoldedConv), torch.float32)
-
-
-def test_a_reshaped_tensor_may_be_overwritten_once_nothing_else_reads_it(folded):
-    model = randomized(Wired(lambda m, x: (y := m.a(x)).view(y.size(0), -1).relu_() * y.size(1)))
-    left, conv = folded(model, images())
-    assert left[conv] == 1
-
-
 def test_a_graph_that_fails_prints_nothing(capsys):
     rewritten = fold(
         Wired(lambda m, x: m.a(x).view(7)).eval(), Layers(layers.FoldedConv), torch.float32
