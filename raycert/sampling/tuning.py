@@ -25,6 +25,7 @@ from raycert.sampling.rewrites.catalogue import (
 )
 from raycert.sampling.rewrites.check import Check
 from raycert.sampling.rewrites.compiled import NoCompiler
+from raycert.sampling.rewrites.reshapes import refuse_writes_across_reshapes
 from raycert.sampling.timing import (
     GAIN,
     HOPELESS,
@@ -208,7 +209,7 @@ class Tuner:
         for rewrite in FIRST_FOLDED.get(self._device.type, ()):
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    forward = rewrite.bind(rewrite.build(self._module, self._dtype, noisy), noisy)
+                    forward = rewrite.bind(self._build(rewrite, noisy), noisy)
                     forward(noisy)
             except Exception as error:  # tracers and kernels refuse a model in any number of ways
                 if is_out_of_memory(error):
@@ -223,6 +224,13 @@ class Tuner:
             return (rewrite, forward) if is_right else None
         return None
 
+    def _build(self, rewrite: Rewrite, noisy: Tensor) -> Forward:
+        forward = rewrite.build(self._module, self._dtype, noisy)
+        # Once a cell is folded, the folded model is its classifier, whatever its writes reach.
+        if rewrite.arithmetic == "folded" and self.arithmetic != "folded":
+            refuse_writes_across_reshapes(self._module, noisy)
+        return forward
+
     @property
     def _rate(self) -> float:
         return self.engine.pace.draws_per_second
@@ -236,7 +244,7 @@ class Tuner:
             return
         try:
             with warnings.catch_warnings(action="ignore"):
-                bind = partial(rewrite.bind, rewrite.build(self._module, self._dtype, noisy))
+                bind = partial(rewrite.bind, self._build(rewrite, noisy))
                 if known:
                     size = min(known.batch_size, self._largest)
                     pace = Pace(size, known.gain * self._untuned_rate)

@@ -10,7 +10,6 @@ from raycert.sampling.rewrites import native
 from raycert.sampling.rewrites.folding import Layers, fold
 from raycert.sampling.rewrites.graph import Graph
 from raycert.sampling.rewrites.layers import FoldedConv, FoldedLinear, OneDnnConv
-from raycert.sampling.rewrites.reshapes import refuse_writes_across_reshapes
 from raycert.sampling.rewrites.tokens import is_known_transformer, skip_unused_tokens
 from raycert.sweep.model import Arithmetic
 from raycert.sweep.sweep import Tuning
@@ -39,13 +38,12 @@ class NothingToFold(Exception):
     """The rewrite does not apply to this model, which is no failure."""
 
 
-def _with_layers(module: nn.Module, layers: Layers, dtype: torch.dtype, noisy: Tensor) -> nn.Module:
+def _with_layers(module: nn.Module, layers: Layers, dtype: torch.dtype) -> nn.Module:
     kinds = {type(part) for part in module.modules()}
     if kinds.isdisjoint(layers.replaced):
         raise NothingToFold
     folded = fold(module, layers, dtype)
     if any(isinstance(part, FoldedConv | FoldedLinear) for part in folded.modules()):
-        refuse_writes_across_reshapes(module, noisy)
         return folded
     if nn.BatchNorm2d not in kinds:
         raise NothingToFold
@@ -57,17 +55,17 @@ def _unchanged(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
 
 
 def _folded(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
-    return _with_layers(module, Layers(FoldedConv), dtype, noisy)
+    return _with_layers(module, Layers(FoldedConv), dtype)
 
 
 def _onednn(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
-    return _with_layers(module, Layers(OneDnnConv), dtype, noisy)
+    return _with_layers(module, Layers(OneDnnConv), dtype)
 
 
 def _native(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
     native.refuse_if_too_large(module)
     layers = Layers(native.NativeConv, native.NativeLinear, native.attention)
-    folded = _with_layers(module, layers, dtype, noisy)
+    folded = _with_layers(module, layers, dtype)
     if is_known_transformer(module):
         skip_unused_tokens(folded, noisy)
     return native.guarded_against_outliers(folded, module, noisy)
@@ -76,17 +74,16 @@ def _native(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
 def _cudnn(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
     from raycert.sampling.rewrites.gpu_layers import CudnnConv
 
-    return _with_layers(module, Layers(CudnnConv), dtype, noisy)
+    return _with_layers(module, Layers(CudnnConv), dtype)
 
 
 def _triton(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
     from raycert.sampling.rewrites.gpu_layers import TritonConv
 
-    return _with_layers(module, Layers(TritonConv), dtype, noisy)
+    return _with_layers(module, Layers(TritonConv), dtype)
 
 
 def _compiled(module: nn.Module, dtype: torch.dtype, noisy: Tensor) -> Forward:
-    refuse_writes_across_reshapes(module, noisy)
     return torch.compile(fold(module, Layers(FoldedConv), dtype), dynamic=False)
 
 

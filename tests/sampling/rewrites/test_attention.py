@@ -12,6 +12,7 @@ from torch.nn import functional
 from raycert.sampling.rewrites import compiled
 from raycert.sampling.rewrites.catalogue import NATIVE
 from raycert.sampling.rewrites.native import attention
+from raycert.sampling.rewrites.reshapes import refuse_writes_across_reshapes
 from raycert.sampling.rounding import CLOSE, gap
 from tests.sampling.toys import randomized
 
@@ -127,7 +128,7 @@ def test_a_write_through_a_reshape_of_the_result_is_refused():
 
     model, x = randomized(Clamping()), torch.randn(4, 2, 7, 8)
     with pytest.raises(LookupError, match="reshaped view"):
-        NATIVE.build(model, torch.float32, x)
+        refuse_writes_across_reshapes(model, x)
 
 
 def test_a_traced_model_attends_in_the_kernel(calls):

@@ -1,13 +1,17 @@
 """A model is not folded where the order in memory decides what a write reaches."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 
+from raycert.maths.measures import Gaussian
+from raycert.sampling import tuning
 from raycert.sampling.rewrites.catalogue import AS_BUILT, REWRITES
 from raycert.sampling.rewrites.reshapes import refuse_writes_across_reshapes
-from raycert.sampling.rounding import CLOSE, gap
+from raycert.sampling.sampler import Sampler
 
 
 class Writing(nn.Module):
@@ -89,9 +93,19 @@ def test_a_model_is_refused_exactly_if_the_order_in_memory_changes_its_result(na
     [each for each in REWRITES["cpu"] if each is not AS_BUILT],
     ids=lambda each: each.name,
 )
-def test_every_way_to_fold_refuses_it(rewrite):
-    x = torch.randn(4, 3, 4, 4)
-    with pytest.raises(LookupError, match="reshaped view"):
-        rewrite.build(Writing(WRITES["source"]), torch.float32, x)
-    model = Writing(HARMLESS["not read again"])
-    assert gap(rewrite.build(model, torch.float32, x)(9 * x), model(9 * x)) < CLOSE / 4
+def test_every_way_to_fold_refuses_it(rewrite, monkeypatch):
+    monkeypatch.setitem(REWRITES, "cpu", [replace(rewrite, worth_after=0)])
+    monkeypatch.setattr(tuning, "GAIN", 0)  # a rewrite is kept, however slow
+    assert "reshaped view" in tuned(WRITES["source"]).engine.setback
+    assert tuned(HARMLESS["not read again"]).engine.name == rewrite.name
+
+
+def test_a_cell_whose_stored_votes_are_from_the_folded_model_stays_folded():
+    assert tuned(WRITES["source"], precision="bfloat16").arithmetic == "as_built"
+    assert tuned(WRITES["source"], precision="bfloat16", arithmetic="folded").engine.is_rewritten
+
+
+def tuned(write, **options):
+    sampler = Sampler(Writing(write).eval(), (3, 4, 4), batch_size=8, **options)
+    sampler.tune(torch.rand(48), Gaussian(1.0), 1000)
+    return sampler
