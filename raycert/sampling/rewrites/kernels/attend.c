@@ -40,19 +40,36 @@ INLINE vector exponential(vector x) {
     return (vector)((mask)(taylor * power) & ~(x < -80));
 }
 
-/* Turn a row of scores into weights, of which the largest is 1, and return their sum. */
-static float weigh(float *scores, count keys, count padded) {
-    for (count key = keys; key < padded; key++) scores[key] = -__builtin_inff();
-    vector *row = (vector *)scores, largest = row[0], sums = {0};
-    for (count v = 1; v < padded / LANES; v++) {
-        mask is_larger = row[v] > largest;
-        largest = (vector)(((mask)row[v] & is_larger) | ((mask)largest & ~is_larger));
+INLINE vector larger(vector a, vector b) {
+    mask is_larger = a > b;
+    return (vector)(((mask)a & is_larger) | ((mask)b & ~is_larger));
+}
+
+/* Turn each row of scores into weights, of which the largest is 1, and give 1 / their sum.
+ * The rows go side by side, since each step waits for the one before it in its own row.
+ */
+static void weigh(float *scores, count keys, count padded, float shares[ROWS]) {
+    vector *rows[ROWS], largest[ROWS], sums[ROWS];
+    float tops[ROWS];
+    UNROLLED for (int row = 0; row < ROWS; row++) {
+        for (count key = keys; key < padded; key++) scores[row * padded + key] = -__builtin_inff();
+        rows[row] = (vector *)(scores + row * padded);
+        largest[row] = rows[row][0], sums[row] = (vector){0};
     }
-    float top = largest[0], sum = 0;
-    UNROLLED for (int lane = 1; lane < LANES; lane++) top = MAX(top, largest[lane]);
-    for (count v = 0; v < padded / LANES; v++) sums += row[v] = exponential(row[v] - top);
-    UNROLLED for (int lane = 0; lane < LANES; lane++) sum += sums[lane];
-    return sum;
+    for (count v = 1; v < padded / LANES; v++)
+        UNROLLED for (int row = 0; row < ROWS; row++) largest[row] = larger(rows[row][v], largest[row]);
+    UNROLLED for (int row = 0; row < ROWS; row++) {
+        tops[row] = largest[row][0];
+        UNROLLED for (int lane = 1; lane < LANES; lane++) tops[row] = MAX(tops[row], largest[row][lane]);
+    }
+    for (count v = 0; v < padded / LANES; v++)
+        UNROLLED for (int row = 0; row < ROWS; row++)
+            sums[row] += rows[row][v] = exponential(rows[row][v] - tops[row]);
+    UNROLLED for (int row = 0; row < ROWS; row++) {
+        float sum = 0;
+        UNROLLED for (int lane = 0; lane < LANES; lane++) sum += sums[row][lane];
+        shares[row] = 1 / sum;
+    }
 }
 
 /* to[row][channel...] = factors[row] * rows[row] times panels of `weights`, for the `used` rows. */
@@ -91,6 +108,11 @@ static void lay_out(const Attention layer, count image, count head, Scratch scra
     }
 }
 
+INLINE void fetch_rows(Heads tensor, count image, count head, count first, count width) {
+    for (count token = first; token < first + ROWS; token++)
+        for (count at = 0; at < width; at += PANEL) FETCH(token_of(tensor, image, head, token) + at);
+}
+
 static void attend_head(const Attention layer, count image, count head, Scratch scratch) {
     lay_out(layer, image, head, scratch);
     for (count first = 0; first < layer.queries; first += ROWS) {
@@ -99,13 +121,17 @@ static void attend_head(const Attention layer, count image, count head, Scratch 
         float scales[ROWS], shares[ROWS];
         for (count row = 0; row < ROWS; row++) { /* spare rows repeat the last */
             queries[row] = token_of(layer.query, image, head, first + MIN(row, used - 1));
-            weights[row] = scratch.scores + MIN(row, used - 1) * scratch.padded;
+            weights[row] = scratch.scores + row * scratch.padded;
             scales[row] = layer.scale;
         }
         product(queries, layer.width, scratch.keys, layer.width * PANEL, scratch.padded, scales,
-                scratch.scores, scratch.padded, used);
-        for (count row = 0; row < used; row++)
-            shares[row] = 1 / weigh(scratch.scores + row * scratch.padded, layer.keys, scratch.padded);
+                scratch.scores, scratch.padded, ROWS);
+        /* Tokens lie too far apart for the processor to see them coming. */
+        fetch_rows(layer.y, image, head, first, layer.width);
+        fetch_rows(layer.query, image, head, first + ROWS, layer.width);
+        fetch_rows(layer.key, image, head + 1, first, layer.width);
+        fetch_rows(layer.value, image, head + 1, first, layer.width);
+        weigh(scratch.scores, layer.keys, scratch.padded, shares);
         product(weights, layer.keys, scratch.values, scratch.padded * PANEL, layer.width, shares,
                 token_of(layer.y, image, head, first), layer.y.token_step, used);
     }

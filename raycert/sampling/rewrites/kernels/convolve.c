@@ -143,19 +143,21 @@ static Tile tile_at(const Layer *layer, count index) {
     return (Tile){index / (across * down), index / across % down * 4, index % across * 4};
 }
 
-/* Write a tile's inputs at each point, `step` apart. `zeros` stands in for the padding. */
-static void tile_in(const Layer layer, Tile tile, const float *zeros, float *to, count step) {
-    const float *pixels[6][6];
-    UNROLLED for (int i = 0; i < 6; i++) UNROLLED for (int j = 0; j < 6; j++) {
-        count line = tile.top + i - layer.padding, column = tile.left + j - layer.padding;
-        int inside = line >= 0 && line < layer.height && column >= 0 && column < layer.width;
-        count pixel = (tile.image * layer.height + line) * layer.width + column;
-        pixels[j][i] = inside ? layer.x + pixel * layer.inputs : zeros;
-    }
+/* Write a tile's inputs at each point, `step` apart. Meanwhile fetch those of the tile below. */
+static void tile_in(const Layer layer, Tile tile, float *to, count step) {
+    count top = tile.top - layer.padding, left = tile.left - layer.padding;
+    count line_step = layer.width * layer.inputs;
+    count corner = (tile.image * layer.height + top) * line_step + left * layer.inputs;
     for (count channel = 0; channel < layer.inputs; channel += LANES) {
         vector half_way[6][6], d[6], t[6];
         for (int j = 0; j < 6; j++) {
-            UNROLLED for (int i = 0; i < 6; i++) d[i] = *(const vector *)(pixels[j][i] + channel);
+            int has_column = left + j >= 0 && left + j < layer.width;
+            UNROLLED for (int i = 0; i < 6; i++) {
+                int is_inside = has_column && top + i >= 0 && top + i < layer.height;
+                count at = corner + i * line_step + j * layer.inputs + channel;
+                d[i] = is_inside ? *(const vector *)(layer.x + at) : (vector){0};
+                if (i >= 2 && j >= 2) FETCH(layer.x + at + 4 * line_step);
+            }
             to_points(d, t);
             UNROLLED for (int i = 0; i < 6; i++) half_way[i][j] = t[i];
         }
@@ -167,7 +169,7 @@ static void tile_in(const Layer layer, Tile tile, const float *zeros, float *to,
     }
 }
 
-/* Write one panel of a tile's outputs, from its products: [POINTS][PANEL]. */
+/* Write one panel of a tile's outputs, from its products: [POINTS][PANEL]. Fetch those below. */
 static void tile_out(const Layer layer, Tile tile, const float *products, count channel) {
     count lines = MIN(4, layer.out_height - tile.top), columns = MIN(4, layer.out_width - tile.left);
     count corner = (tile.image * layer.out_height + tile.top) * layer.out_width + tile.left;
@@ -184,6 +186,7 @@ static void tile_out(const Layer layer, Tile tile, const float *products, count 
             UNROLLED for (int j = 0; j < 4; j++) {
                 count at = (corner + i * layer.out_width + j) * layer.outputs;
                 if (j < columns) finish(&layer, y[j], at, channel + lane);
+                FETCH(layer.y + at + 4 * layer.out_width * layer.outputs + channel);
             }
         }
     }
@@ -214,12 +217,12 @@ INLINE void multiply_at_points(int panels, const float *at_points, count step, c
     }
 }
 
-static void winograd_share(const Layer layer, count first, count tiles, const float *zeros,
-                           float *at_points, count step, float *products) {
+static void winograd_share(const Layer layer, count first, count tiles, float *at_points, count step,
+                           float *products) {
     Tile places[2 * MOST_TILES];
     for (count tile = 0; tile < tiles; tile++) {
         places[tile] = tile_at(&layer, first + tile);
-        tile_in(layer, places[tile], zeros, at_points + tile * layer.inputs, step);
+        tile_in(layer, places[tile], at_points + tile * layer.inputs, step);
     }
     count padded = (tiles + ROWS - 1) / ROWS * ROWS;
     for (count channel = 0, panels; channel < layer.outputs; channel += panels * PANEL) {
@@ -243,19 +246,17 @@ int winograd(const Layer *layer) {
     count wanted = MIN(MOST_TILES, MAX(ROWS, layer->inputs * 3 / 8));
     count share = share_of(tiles, wanted, layer->threads);
     count step = share * layer->inputs + PANEL;
-    count floats = layer->inputs + POINTS * step + MOST_PANELS * share * PRODUCTS_OF_A_TILE;
+    count floats = POINTS * step + MOST_PANELS * share * PRODUCTS_OF_A_TILE;
     int failed = 0;
 #pragma omp parallel num_threads(layer->threads) reduction(| : failed)
     {
         float *room = calloc(floats + PANEL, sizeof(float));
-        float *zeros = aligned(room);
-        float *at_points = zeros + layer->inputs, *products = at_points + POINTS * step;
+        float *at_points = aligned(room), *products = at_points + POINTS * step;
         failed = !room;
 #pragma omp for
         for (count first = 0; first < tiles; first += share)
             if (room)
-                winograd_share(*layer, first, MIN(share, tiles - first), zeros, at_points, step,
-                               products);
+                winograd_share(*layer, first, MIN(share, tiles - first), at_points, step, products);
         free(room);
     }
     return failed;

@@ -23,6 +23,8 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 12")
+/* Ask for memory that is needed soon. An address outside the tensor does no harm. */
+#define FETCH(address) __builtin_prefetch(address, 0, 2)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
@@ -64,7 +66,7 @@ INLINE void multiply(int panels, const float *const patches[ROWS], Patch patch,
         _Pragma("GCC unroll 4")
         for (count at = start; at < start + patch.length; at++, weights += PANEL) {
             vector factors[MOST_VECTORS];
-            __builtin_prefetch(weights + ahead, 0, 2);
+            FETCH(weights + ahead);
             UNROLLED for (int v = 0; v < vectors; v++)
                 factors[v] = ((const vector *)(weights + v / VECTORS * panel_step))[v % VECTORS];
             UNROLLED for (int row = 0; row < ROWS; row++)
