@@ -15,6 +15,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 _RESHAPES = {"view", "view_as", "reshape", "reshape_as", "flatten", "ravel", "contiguous"}
+# Given a `memory_format`, these copy only a tensor that is in another order.
+_CONVERSIONS = {"to", "type", "cpu", "cuda", "float", "double", "half", "bfloat16"}
 _READ_NO_VALUES = {"size", "dim", "numel", "__len__", "__get__"}  # the last gives `shape`
 
 
@@ -60,7 +62,7 @@ class _Watcher(TorchFunctionMode):
             self._note_write(first)
         for written in _tensors_in(options.get("out")):
             self._note_write(written)
-        if name in _RESHAPES:
+        if name in _RESHAPES or (name in _CONVERSIONS and "memory_format" in options):
             if result is first:
                 result = first.view(first.shape)  # in another order it would be another tensor
             self._sides[result] = _Side(self._side_of(first).joined)

@@ -52,6 +52,8 @@ WRITES = {
     "data": then_reads_it(lambda y: y.ravel().data.clamp_(max=9)),
     "copy": then_reads_it(lambda y: functional.relu6(channels_last(y).contiguous(), inplace=True)),
     "no copy": then_reads_it(lambda y: y.contiguous().clamp_(max=9)),
+    "to": then_reads_it(lambda y: y.to(memory_format=torch.contiguous_format).clamp_(max=9)),
+    "float": then_reads_it(lambda y: y.float(memory_format=torch.channels_last).clamp_(max=9)),
     "out": then_reads_it(lambda y: torch.clamp(y.flatten(1) * 1, max=9, out=y.flatten(1))),
     "assigns": then_reads_it(assigns),
     "adds": then_reads_it(adds),
@@ -63,6 +65,7 @@ HARMLESS = {
     "not read again": lambda y: y.reshape(y.size(0), -1).clamp_(max=9) * y.size(1) * y.shape[2],
     "before the reshape": lambda y: y.clamp_(max=9).flatten(1) + y.flatten(1),
     "no reshape": then_reads_it(lambda y: channels_last(y)[:, 1:].clamp_(max=9)),
+    "to, in any order": then_reads_it(lambda y: y.to(torch.float32).clamp_(max=9)),
     "a clone": then_reads_it(lambda y: y.flatten(1).clone().clamp_(max=9)),
 }
 
