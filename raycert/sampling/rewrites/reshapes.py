@@ -49,18 +49,20 @@ class _Watcher(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        name, options = getattr(function, "__name__", ""), kwargs or {}
+        name = getattr(function, "__name__", "").partition(".")[0]  # as in `clamp_.default`
+        options = kwargs or {}
         result = function(*args, **options)
         inputs = list(_tensors_in([args, *options.values()]))
         if not inputs:
             return result
         if name not in _READ_NO_VALUES:
             self.has_read_in_doubt |= any(self._side_of(each).is_in_doubt for each in inputs)
-        first = inputs[0]
+        first = next(_tensors_in(options.get("input")), inputs[0])
         is_in_place = name.endswith("_") and result is first
         if is_in_place or name == "__setitem__" or options.get("inplace"):
             self._note_write(first)
-        for written in _tensors_in(options.get("out")):
+        writes_to_list = name.startswith("_foreach_") and name.endswith("_")
+        for written in _tensors_in(args[:1] if writes_to_list else options.get("out")):
             self._note_write(written)
         if name in _RESHAPES or (name in _CONVERSIONS and "memory_format" in options):
             if result is first:

@@ -13,6 +13,8 @@ from raycert.sampling.rewrites.catalogue import AS_BUILT, REWRITES
 from raycert.sampling.rewrites.reshapes import refuse_writes_across_reshapes
 from raycert.sampling.sampler import Sampler
 
+aten = torch.ops.aten
+
 
 class Writing(nn.Module):
     def __init__(self, write):
@@ -55,6 +57,10 @@ WRITES = {
     "to": then_reads_it(lambda y: y.to(memory_format=torch.contiguous_format).clamp_(max=9)),
     "float": then_reads_it(lambda y: y.float(memory_format=torch.channels_last).clamp_(max=9)),
     "out": then_reads_it(lambda y: torch.clamp(y.flatten(1) * 1, max=9, out=y.flatten(1))),
+    "aten write": then_reads_it(lambda y: aten.clamp_.default(y.flatten(1), None, 9)),
+    "aten reshape": then_reads_it(lambda y: aten.reshape.default(y, [len(y), -1]).clamp_(max=9)),
+    "list": then_reads_it(lambda y: torch._foreach_clamp_max_([y * 1, y.flatten(1)], 9)),
+    "keyword": then_reads_it(lambda y: torch.clamp_(max=torch.tensor(9), input=y.flatten(1))),
     "assigns": then_reads_it(assigns),
     "adds": then_reads_it(adds),
     "source": after_a_reshape(lambda y: y.clamp_(max=9)),
