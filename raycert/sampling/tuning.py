@@ -90,7 +90,7 @@ class Tuner:
     ) -> None:
         self.arithmetic = arithmetic
         self._tuning = tuning
-        self._must_settle_arithmetic = is_reduced
+        self._is_reduced = self._must_settle_arithmetic = is_reduced
         self._device = device
         self._module = module
         self._dtype = HALF_TYPES.get(precision, torch.float32)
@@ -227,7 +227,9 @@ class Tuner:
     def _build(self, rewrite: Rewrite, noisy: Tensor) -> Forward:
         forward = rewrite.build(self._module, self._dtype, noisy)
         # Once a cell is folded, the folded model is its classifier, whatever its writes reach.
-        if rewrite.arithmetic == "folded" and self.arithmetic != "folded":
+        # A CPU runs a tf32 cell in float32, where speed picks the engine whatever the cell says.
+        stays_folded = self._is_reduced and self.arithmetic == "folded"
+        if rewrite.arithmetic == "folded" and not stays_folded:
             refuse_writes_across_reshapes(self._module, noisy)
         return forward
 

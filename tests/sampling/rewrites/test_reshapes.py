@@ -114,6 +114,14 @@ def test_a_cell_whose_stored_votes_are_from_the_folded_model_stays_folded():
     assert tuned(WRITES["source"], precision="bfloat16", arithmetic="folded").engine.is_rewritten
 
 
+def test_a_cpu_refuses_it_in_tf32_whatever_arithmetic_is_on_record(monkeypatch):
+    monkeypatch.setitem(REWRITES, "cpu", [replace(REWRITES["cpu"][-1], worth_after=0)])
+    monkeypatch.setattr(tuning, "GAIN", 0)
+    sampler = tuned(WRITES["source"], precision="tf32", arithmetic="folded")
+    assert sampler.is_repeatable
+    assert "reshaped view" in (sampler.engine.setback or "")
+
+
 def tuned(write, **options):
     sampler = Sampler(Writing(write).eval(), (3, 4, 4), batch_size=8, **options)
     sampler.tune(torch.rand(48), Gaussian(1.0), 1000)
