@@ -13,6 +13,8 @@ from raycert.sampling.rewrites.catalogue import AS_BUILT, REWRITES
 from raycert.sampling.rewrites.reshapes import refuse_writes_across_reshapes
 from raycert.sampling.sampler import Sampler
 
+aten = torch.ops.aten
+
 
 class Writing(nn.Module):
     def __init__(self, write):
@@ -52,7 +54,13 @@ WRITES = {
     "data": then_reads_it(lambda y: y.ravel().data.clamp_(max=9)),
     "copy": then_reads_it(lambda y: functional.relu6(channels_last(y).contiguous(), inplace=True)),
     "no copy": then_reads_it(lambda y: y.contiguous().clamp_(max=9)),
+    "to": then_reads_it(lambda y: y.to(memory_format=torch.contiguous_format).clamp_(max=9)),
+    "float": then_reads_it(lambda y: y.float(memory_format=torch.channels_last).clamp_(max=9)),
     "out": then_reads_it(lambda y: torch.clamp(y.flatten(1) * 1, max=9, out=y.flatten(1))),
+    "aten write": then_reads_it(lambda y: aten.clamp_.default(y.flatten(1), None, 9)),
+    "aten reshape": then_reads_it(lambda y: aten.reshape.default(y, [len(y), -1]).clamp_(max=9)),
+    "list": then_reads_it(lambda y: torch._foreach_clamp_max_([y * 1, y.flatten(1)], 9)),
+    "keyword": then_reads_it(lambda y: torch.clamp_(max=torch.tensor(9), input=y.flatten(1))),
     "assigns": then_reads_it(assigns),
     "adds": then_reads_it(adds),
     "source": after_a_reshape(lambda y: y.clamp_(max=9)),
@@ -63,6 +71,7 @@ HARMLESS = {
     "not read again": lambda y: y.reshape(y.size(0), -1).clamp_(max=9) * y.size(1) * y.shape[2],
     "before the reshape": lambda y: y.clamp_(max=9).flatten(1) + y.flatten(1),
     "no reshape": then_reads_it(lambda y: channels_last(y)[:, 1:].clamp_(max=9)),
+    "to, in any order": then_reads_it(lambda y: y.to(torch.float32).clamp_(max=9)),
     "a clone": then_reads_it(lambda y: y.flatten(1).clone().clamp_(max=9)),
 }
 
@@ -103,6 +112,14 @@ def test_every_way_to_fold_refuses_it(rewrite, monkeypatch):
 def test_a_cell_whose_stored_votes_are_from_the_folded_model_stays_folded():
     assert tuned(WRITES["source"], precision="bfloat16").arithmetic == "as_built"
     assert tuned(WRITES["source"], precision="bfloat16", arithmetic="folded").engine.is_rewritten
+
+
+def test_a_cpu_refuses_it_in_tf32_whatever_arithmetic_is_on_record(monkeypatch):
+    monkeypatch.setitem(REWRITES, "cpu", [replace(REWRITES["cpu"][-1], worth_after=0)])
+    monkeypatch.setattr(tuning, "GAIN", 0)
+    sampler = tuned(WRITES["source"], precision="tf32", arithmetic="folded")
+    assert sampler.is_repeatable
+    assert "reshaped view" in (sampler.engine.setback or "")
 
 
 def tuned(write, **options):
