@@ -48,6 +48,7 @@ _LARGEST_BATCH = 2**14
 _MOST_SHORT_ROWS, _MOST_VALUES_OF_SHORT_ROWS = 2**16, 2**23
 _FEWEST_DRAWS = 500  # checking and timing a rewrite takes about a hundred
 _SEARCH_SHARE = 0.05  # of the work ahead, for each search of a batch size
+_DRIFT = 2  # a busy neighbour on a shared core, or first use of memory, can slow a pass this much
 
 
 @dataclass(frozen=True)
@@ -292,9 +293,9 @@ class Tuner:
         """Whether a lead may have come from a busy moment, or a loss that it pays to doubt."""
         lead = pace.draws_per_second / self._rate
         if lead > GAIN:
-            return lead <= 2
+            return lead <= _DRIFT
         is_affordable = seconds_in_turns(pace, self.engine.pace) < _SEARCH_SHARE * seconds_ahead
-        return lead > HOPELESS and is_affordable
+        return lead >= 1 / _DRIFT and is_affordable
 
     def _rematch(self, bind: Callable[[Tensor], Forward], size: int, noisy: Tensor) -> Pace:
         """The challenger's pace. The present engine's is brought up to date with it."""

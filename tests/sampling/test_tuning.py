@@ -86,11 +86,13 @@ def test_a_busy_moment_does_not_hand_the_win_to_a_slower_rewrite(bench):
     assert bench.tuned().engine.name == "quick"
 
 
-def test_a_busy_moment_does_not_cost_a_faster_rewrite_its_win(bench):
-    slowing = iter([2.4, 2.4])
+@pytest.mark.parametrize("first_lead", [0.85, 0.65, 0.55])
+@pytest.mark.parametrize("batch_size", [256, None])
+def test_a_busy_moment_does_not_cost_a_faster_rewrite_its_win(bench, first_lead, batch_size):
+    slowing = iter([2 / first_lead] * 2)
     bench.offer(quick=bench.costing(lambda rows: quick(rows) * next(slowing, 1)))
     for _ in ("timed", "remembered"):
-        engine = bench.tuned(batch_size=256).engine
+        engine = bench.tuned(batch_size=batch_size).engine
         assert (engine.name, engine.pace.draws_per_second) == ("quick", pytest.approx(2000))
 
 
