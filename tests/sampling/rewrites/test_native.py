@@ -68,7 +68,8 @@ def check_random_convolutions(count):
                 pick([0, 1, 1, 2, 5]),
             )
         else:
-            inputs, kernel = pick([3, 24]), pick([(3, 3), (1, 1), (7, 7), (2, 5)])
+            inputs = pick([3, 24, 157, 263])  # the last two can need slices within a line
+            kernel = pick([(3, 3), (1, 1), (7, 7), (2, 5)])
             stride, padding = pick([1, 2, 3]), pick([0, 1, 2, (3, 0)])
         conv = randomized(nn.Conv2d(inputs, pick(WIDTHS), kernel, stride, padding))
         x = torch.randn(pick([1, 2, 7]), inputs, *(side + pick(range(12)) for side in kernel))
@@ -92,7 +93,9 @@ def test_convolutions_with_the_vectors_of_other_processors(lanes, monkeypatch):
 
 
 @pytest.mark.parametrize("activation", [None, "relu", "gelu"])
-@pytest.mark.parametrize("shape", [(5,), (1, 40), (203, 7), (2, 3, 50, 130)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(5,), (1, 40), (203, 7), (2, 3, 50, 130), (7, 768), (7, 769), (203, 3074)], ids=str
+)
 def test_linear_layers(shape, activation, threads, calls):
     linear = randomized(nn.Linear(shape[-1], 112))
     x = torch.randn(*shape, 2)[..., 0]  # not dense
@@ -122,6 +125,14 @@ def test_nan_reaches_its_own_outputs_and_no_other_image(kernel, nan):
         got = NativeConv(conv, None, True, torch.float32)(spoilt).isnan()
         assert got[conv(spoilt).isnan()].all()
         assert not got[[0, 2]].any()
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu"])
+def test_nan_in_any_slice_of_a_long_sum_reaches_its_own_row_alone(activation):
+    x = torch.randn(2001, 2000).fill_diagonal_(torch.nan)
+    got = NativeLinear(nn.Linear(2000, 16), activation)(x).isnan()
+    assert got[:-1].all()
+    assert not got[-1].any()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@
 #define CACHED_FLOATS 65536 /* of inputs, to stay in a core's own cache while weights stream past */
 
 typedef struct {
-    const float *x, *weights, *bias, *residual; /* the last may be null, or the same as `y` */
+    const float *x, *weights, *bias, *residual; /* the last two may be null, the last also `y` */
     float *y;
     count images, height, width, inputs; /* the shape of `x` */
     count out_height, out_width, outputs;
@@ -29,7 +29,7 @@ INLINE vector gelu(vector x) {
 }
 
 INLINE void finish(const Layer *layer, vector sum, count at, count channel) {
-    sum += *(const vector *)(layer->bias + channel);
+    if (layer->bias) sum += *(const vector *)(layer->bias + channel);
     if (layer->residual) sum += *(const vector *)(layer->residual + at + channel);
     if (layer->relu) sum = relu(sum);
     *(vector *)(layer->y + at + channel) = sum;
@@ -45,12 +45,12 @@ static count share_of(count total, count wanted, count threads) {
 /* ---- Any kernel and stride, on an input that is already padded. A linear layer is 1 x 1. ---- */
 
 #define MOST_PIXELS 192
+/* A longer sum is made in slices, or its weights would push the inputs out of the cache. */
+#define MOST_TERMS 768
 
-INLINE void direct_panels(int panels, const Layer *layer, const float *const *patches, count first,
-                          count pixels, count channel) {
-    Patch patch = {layer->kernel_height, layer->kernel_width * layer->inputs,
-                   layer->width * layer->inputs};
-    count panel_step = patch.runs * patch.length * PANEL;
+INLINE void direct_panels(int panels, const Layer *layer, Patch patch, const float *const *patches,
+                          count first, count pixels, count channel) {
+    count panel_step = layer->kernel_height * layer->kernel_width * layer->inputs * PANEL;
     const float *weights = layer->weights + channel / PANEL * panel_step;
     for (count pixel = 0; pixel < pixels; pixel += ROWS) {
         count corner = (first + pixel) * layer->outputs;
@@ -75,7 +75,7 @@ INLINE void direct_panels(int panels, const Layer *layer, const float *const *pa
     }
 }
 
-static void direct_share(const Layer layer, count first, count pixels) {
+static void direct_share(const Layer layer, Patch patch, count first, count pixels) {
     const float *patches[2 * MOST_PIXELS];
     count column = first % layer.out_width, line = first / layer.out_width % layer.out_height;
     count image = first / (layer.out_width * layer.out_height);
@@ -89,18 +89,40 @@ static void direct_share(const Layer layer, count first, count pixels) {
 
     for (count channel = 0, panels; channel < layer.outputs; channel += panels * PANEL) {
         panels = PANELS_FOR(layer.outputs - channel);
-        WITH_CONSTANT(direct_panels, panels, &layer, patches, first, pixels, channel);
+        WITH_CONSTANT(direct_panels, panels, &layer, patch, patches, first, pixels, channel);
     }
+}
+
+/* Each slice is part of one line of the kernel, and adds to what the earlier ones left in `y`. */
+static void direct_share_in_slices(const Layer layer, count length, count first, count pixels) {
+    count line_length = layer.kernel_width * layer.inputs;
+    for (count line = 0; line < layer.kernel_height; line++)
+        for (count start = 0; start < line_length; start += length) {
+            int is_first = line == 0 && start == 0;
+            int is_last = line == layer.kernel_height - 1 && start + length >= line_length;
+            Layer slice = layer;
+            slice.x += line * layer.width * layer.inputs + start;
+            slice.weights += (line * line_length + start) * PANEL;
+            if (!is_first) slice.bias = NULL, slice.residual = layer.y;
+            if (!is_last) slice.relu = slice.gelu = 0;
+            direct_share(slice, (Patch){1, MIN(length, line_length - start), 0}, first, pixels);
+        }
 }
 
 /* `weights` is [outputs / PANEL][kernel_height][kernel_width][inputs][PANEL]. */
 int direct(const Layer *layer) {
     count pixels = layer->images * layer->out_height * layer->out_width;
-    count terms = layer->kernel_height * layer->kernel_width * layer->inputs;
-    count share = share_of(pixels, MIN(MOST_PIXELS, MAX(48, CACHED_FLOATS / terms)), layer->threads);
+    Patch whole = {layer->kernel_height, layer->kernel_width * layer->inputs,
+                   layer->width * layer->inputs};
+    int is_sliced = whole.runs * whole.length > MOST_TERMS;
+    count slices = (whole.length + MOST_TERMS - 1) / MOST_TERMS; /* of each line */
+    count terms = is_sliced ? (whole.length + slices - 1) / slices : whole.runs * whole.length;
+    count share = share_of(pixels, MIN(MOST_PIXELS, CACHED_FLOATS / terms), layer->threads);
 #pragma omp parallel for num_threads(layer->threads)
-    for (count first = 0; first < pixels; first += share)
-        direct_share(*layer, first, MIN(share, pixels - first));
+    for (count first = 0; first < pixels; first += share) {
+        if (is_sliced) direct_share_in_slices(*layer, terms, first, MIN(share, pixels - first));
+        else direct_share(*layer, whole, first, MIN(share, pixels - first));
+    }
     return 0;
 }
 
