@@ -13,9 +13,9 @@ from torch import Tensor
 from raycert.sampling.rewrites.catalogue import Forward
 
 GAIN = 1.02  # a smaller one is noise
-HOPELESS = 0.7  # of the best rate
 
 _CLEAR_GAIN = 1.15
+_HOPELESS = 0.7  # of the best rate
 _LONG_PASS = 0.5  # seconds
 _ROUNDS = 3
 _SCHEDULING = Path("/proc/thread-self/schedstat")
@@ -88,7 +88,7 @@ def climb(
                 best, misses = pace, 0
                 continue
             misses += 1
-            is_hopeless = pace.draws_per_second < HOPELESS * best.draws_per_second
+            is_hopeless = pace.draws_per_second < _HOPELESS * best.draws_per_second
             if is_hopeless or is_long or misses == patience:
                 break
         if best != start:

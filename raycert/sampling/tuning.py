@@ -28,7 +28,6 @@ from raycert.sampling.rewrites.compiled import NoCompiler
 from raycert.sampling.rewrites.reshapes import refuse_writes_across_reshapes
 from raycert.sampling.timing import (
     GAIN,
-    HOPELESS,
     Pace,
     climb,
     in_turns,
@@ -322,7 +321,7 @@ class Tuner:
                 return Pace(size, 0.0)
 
         start = pace_at(self.engine.pace.batch_size)
-        is_hopeless = 0 < start.draws_per_second < HOPELESS * self._rate
+        is_hopeless = 0 < start.draws_per_second < self._rate / _DRIFT
         if is_hopeless or not (self._searches and rewrite.any_batch_size):
             return start
         return climb(pace_at, start, self._largest, _SEARCH_SHARE * seconds_ahead, self._device)

@@ -96,6 +96,12 @@ def test_a_busy_moment_does_not_cost_a_faster_rewrite_its_win(bench, first_lead,
         assert (engine.name, engine.pace.draws_per_second) == ("quick", pytest.approx(2000))
 
 
+def test_a_busy_moment_does_not_cost_a_rewrite_its_search_for_a_batch_size(bench):
+    slowed = iter([0.064 / 0.55] * 2)
+    bench.offer(quick=bench.costing(lambda rows: next(slowed, 0.02 + 2e-4 * rows)))
+    assert bench.tuned().engine.pace.batch_size == 2048
+
+
 def test_a_machine_that_grows_faster_does_not_grow_a_long_batch(bench):
     bench.offer(quick=bench.costing(lambda rows: quick(rows) * 0.95 ** np.log2(rows)))
     assert bench.tuned().engine.pace.batch_size == 1024  # the last to take under half a second
