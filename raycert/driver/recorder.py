@@ -114,8 +114,7 @@ class Recorder:
             try:
                 self._commit_last(failures, outcome)
             except KeyboardInterrupt:  # a second signal ends the wait for an outage, but no write
-                self.retry_seconds = 0
-                self._commit_last(failures, outcome)
+                self._commit_last_in_haste(failures, outcome)
                 raise
             self._publishing.close()
             results: Results = self._outlasting_outage(self._publish)
@@ -130,6 +129,17 @@ class Recorder:
         self._attempt |= {"finished": _now().isoformat(), "outcome": outcome}
         state = self._take_state(failures)
         self._outlasting_outage(lambda: self._commit(state))
+
+    def _commit_last_in_haste(self, failures: list[Failure], outcome: str) -> None:
+        self.retry_seconds = 0
+        try:
+            self._commit_last(failures, outcome)
+        except KeyboardInterrupt as stop:  # a third signal ends even a write
+            stop.args = (
+                "Interrupted while storing. The last votes may not be stored: the same command "
+                "resumes, and draws them again.",
+            )
+            raise
 
     def _take_state(self, failures: list[Failure]) -> _State:
         if self._arrived:

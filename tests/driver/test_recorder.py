@@ -173,6 +173,20 @@ def test_a_second_signal_while_a_slow_commit_ends_loses_no_later_vote(project, m
     assert project.last_attempt()["outcome"] == "interrupted"
 
 
+def test_a_third_signal_does_not_claim_that_the_last_votes_are_stored(project, monkeypatch):
+    def stop(count):
+        if count == 3:
+            monkeypatch.setattr(recorder, "COMMIT_SECONDS", PATIENCE)
+        if count == 5:
+            monkeypatch.setattr(Journal, "append", lambda *_: signal.raise_signal(signal.SIGTERM))
+            signal.raise_signal(signal.SIGTERM)
+
+    units = after_each_unit(monkeypatch, stop)
+    with pytest.raises(KeyboardInterrupt, match="The last votes may not be stored"):
+        project.submit()
+    assert 0 < project.stored_rows() < len(units)
+
+
 def test_a_second_signal_does_not_wait_for_an_outage_to_end(project, monkeypatch):
     def down(*_):
         if threading.current_thread() is threading.main_thread() and not tries:
